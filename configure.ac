@@ -1,0 +1,64 @@
+AC_INIT([gpipe], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O3 -g}"
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AC_SUBST([ARFLAGS], [cr])
+AM_PROG_AR
+AC_PROG_RANLIB
+
+PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.68 gmodule-no-export-2.0])
+PKG_CHECK_MODULES([FFTW], [fftw3 fftw3f])
+FFTW_LIBS="-lfftw3_threads -lfftw3f_threads $FFTW_LIBS"
+PKG_CHECK_MODULES([DEPS], [yaml-0.1 jansson >= 2.13 libtiff-4 libpng zlib])
+PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_CACHE_CHECK([whether functions can be compiled again for AVX2], [gp_cv_target_clones],
+  [AC_LINK_IFELSE(
+    [AC_LANG_PROGRAM(
+      [[__attribute__((target_clones("arch=x86-64-v3", "default"))) int f(void) { return 0; }]],
+      [[return f();]])],
+    [gp_cv_target_clones=yes], [gp_cv_target_clones=no])])
+AS_IF([test "$gp_cv_target_clones" = yes],
+  [AC_DEFINE([HAVE_TARGET_CLONES], [1], [Functions can be cloned for x86-64-v3.])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes"
+AS_IF([test "$enable_werror" = yes],
+  [WARNINGS="$WARNINGS -Werror"; NVCC_WARNINGS="-Werror all-warnings -Xcompiler -Werror"])
+AC_SUBST([WARNINGS])
+AC_SUBST([NVCC_WARNINGS])
+
+GP_CUDA
+
+AC_ARG_VAR([PYTHON], [Python with the packages in tests/requirements.txt, for the system tests])
+AC_PATH_PROG([PYTHON], [python3], [false])
+AC_MSG_CHECKING([whether $PYTHON can run the system tests])
+AS_IF(["$PYTHON" -c 'import numpy, PIL, pytest, scipy, tifffile' 2>/dev/null],
+  [have_pytest=yes], [have_pytest=no])
+AC_MSG_RESULT([$have_pytest])
+AM_CONDITIONAL([HAVE_PYTEST], [test "$have_pytest" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_IF([test "$have_check" = no], [have_check="no (Check is missing)"])
+AS_IF([test "$have_pytest" = no], [have_pytest="no (see tests/requirements.txt)"])
+cat <<SUMMARY
+
+$PACKAGE_STRING
+  prefix:        $prefix
+  compiler:      $CC $CFLAGS
+  CUDA:          $cuda_summary
+  unit tests:    $have_check
+  system tests:  $have_pytest
+
+SUMMARY

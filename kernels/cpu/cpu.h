@@ -1,0 +1,47 @@
+/* What the files of the CPU back end share. */
+#pragma once
+
+#include "core/pool.h"
+#include "kernels/device.h"
+
+#define CPU_DECLARE(type, name) type cpu_##name;
+GP_OPERATIONS(CPU_DECLARE)
+
+/* Compiles a function again for AVX2 with FMA; the loader picks. Sanitizers start too late. */
+#if defined(HAVE_TARGET_CLONES) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define CPU_VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define CPU_VECTORIZED
+#endif
+
+enum { CPU_MAX_ARGS_BYTES = 256 };
+
+/* Elements of light work that are worth waking a thread for. */
+enum { CPU_GRAIN = 1 << 16 };
+
+typedef struct {
+    GpDevice base;
+    GpPool *pool;
+} CpuDevice;
+
+static inline size_t cpu_workers(const GpDevice *device) {
+    return (size_t)gp_pool_workers(((const CpuDevice *)device)->pool);
+}
+
+/* Queues a parallel loop with a copy of `*args`, as a GPU launch would. */
+#define cpu_launch(stream, body, args, items, grain)                                               \
+    do {                                                                                           \
+        G_STATIC_ASSERT(sizeof *(args) <= CPU_MAX_ARGS_BYTES);                                     \
+        cpu_queue(stream, body, args, sizeof *(args), items, grain);                               \
+    } while (0)
+
+void cpu_queue(GpStream *stream, GpLoopBody *body, const void *args, size_t args_bytes, size_t items,
+               size_t grain);
+
+GpStream *cpu_new_stream(GpDevice *device, GError **error);
+void cpu_free_stream(GpStream *stream);
+bool cpu_finish(GpStream *stream, GError **error);
+GpEvent *cpu_new_event(GpDevice *device, GError **error);
+void cpu_free_event(GpEvent *event);
+bool cpu_record(GpStream *stream, GpEvent *event, GError **error);
+bool cpu_elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error);

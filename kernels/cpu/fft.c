@@ -1,0 +1,23 @@
+#include "kernels/cpu/fft.h"
+
+/* Estimated plans cost no start-up time, and give the same result in every run. */
+bool cpu_fft_init(CpuFft *fft, size_t length, GError **error) {
+    fftwf_make_planner_thread_safe();
+    fftwf_complex *in = fftwf_alloc_complex(length), *out = fftwf_alloc_complex(length);
+    fftwf_iodim64 axis = {(ptrdiff_t)length, 1, 1};
+    unsigned flags = FFTW_ESTIMATE | FFTW_DESTROY_INPUT;
+    if (in && out) {
+        fft->forward = fftwf_plan_guru64_dft(1, &axis, 0, NULL, in, out, FFTW_FORWARD, flags);
+        fft->inverse = fftwf_plan_guru64_dft(1, &axis, 0, NULL, in, out, FFTW_BACKWARD, flags);
+    }
+    fftwf_free(in);
+    fftwf_free(out);
+    if (!fft->forward || !fft->inverse)
+        return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for an FFT of %zu", length);
+    return true;
+}
+
+void cpu_fft_clear(CpuFft *fft) {
+    g_clear_pointer(&fft->forward, fftwf_destroy_plan);
+    g_clear_pointer(&fft->inverse, fftwf_destroy_plan);
+}

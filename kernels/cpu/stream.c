@@ -1,0 +1,126 @@
+/* A stream is a thread with a queue. It is as asynchronous as a GPU's, so that a missing wait
+ * shows without one. */
+#include "kernels/cpu/cpu.h"
+
+#include <pthread.h>
+#include <stdalign.h>
+#include <time.h>
+
+enum { QUEUE_LENGTH = 256 };
+
+typedef struct {
+    GpLoopBody *body;
+    size_t items, grain;
+    alignas(16) char args[CPU_MAX_ARGS_BYTES];
+} Task;
+
+typedef struct {
+    GpStream base;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t queued, progressed;
+    size_t added, done;
+    bool closing;
+    Task tasks[QUEUE_LENGTH];
+} CpuStream;
+
+struct GpEvent {
+    struct timespec time;
+};
+
+static void *run_tasks(void *data) {
+    CpuStream *stream = data;
+    GpPool *pool = ((CpuDevice *)stream->base.device)->pool;
+    pthread_mutex_lock(&stream->lock);
+    while (stream->done < stream->added || !stream->closing) {
+        if (stream->done == stream->added) {
+            pthread_cond_wait(&stream->queued, &stream->lock);
+            continue;
+        }
+        const Task *task = &stream->tasks[stream->done % QUEUE_LENGTH];
+        pthread_mutex_unlock(&stream->lock);
+        gp_pool_run(pool, task->body, task->args, task->items, task->grain);
+        pthread_mutex_lock(&stream->lock);
+        size_t waiting = stream->added - ++stream->done;
+        if (waiting == 0 || waiting == QUEUE_LENGTH - 1)
+            pthread_cond_broadcast(&stream->progressed);
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return NULL;
+}
+
+GpStream *cpu_new_stream(GpDevice *device, GError **error) {
+    CpuStream *stream = g_new0(CpuStream, 1);
+    stream->base.device = device;
+    pthread_mutex_init(&stream->lock, NULL);
+    pthread_cond_init(&stream->queued, NULL);
+    pthread_cond_init(&stream->progressed, NULL);
+    int status = pthread_create(&stream->thread, NULL, run_tasks, stream);
+    if (status == 0)
+        return &stream->base;
+    gp_set_error(error, GP_ERROR_MEMORY, "cannot start a thread: %s", g_strerror(status));
+    g_free(stream);
+    return NULL;
+}
+
+void cpu_free_stream(GpStream *base) {
+    CpuStream *stream = (CpuStream *)base;
+    pthread_mutex_lock(&stream->lock);
+    stream->closing = true;
+    pthread_cond_signal(&stream->queued);
+    pthread_mutex_unlock(&stream->lock);
+    pthread_join(stream->thread, NULL);
+    g_free(stream);
+}
+
+void cpu_queue(GpStream *base, GpLoopBody *body, const void *args, size_t args_bytes, size_t items,
+               size_t grain) {
+    CpuStream *stream = (CpuStream *)base;
+    pthread_mutex_lock(&stream->lock);
+    while (stream->added - stream->done == QUEUE_LENGTH)
+        pthread_cond_wait(&stream->progressed, &stream->lock);
+    Task *task = &stream->tasks[stream->added++ % QUEUE_LENGTH];
+    task->body = body;
+    task->items = items;
+    task->grain = grain;
+    memcpy(task->args, args, args_bytes);
+    pthread_cond_signal(&stream->queued);
+    pthread_mutex_unlock(&stream->lock);
+}
+
+bool cpu_finish(GpStream *base, GError **error) {
+    CpuStream *stream = (CpuStream *)base;
+    pthread_mutex_lock(&stream->lock);
+    while (stream->done < stream->added)
+        pthread_cond_wait(&stream->progressed, &stream->lock);
+    pthread_mutex_unlock(&stream->lock);
+    return true;
+}
+
+GpEvent *cpu_new_event(GpDevice *device, GError **error) {
+    return g_new0(GpEvent, 1);
+}
+
+void cpu_free_event(GpEvent *event) {
+    g_free(event);
+}
+
+typedef struct {
+    GpEvent *event;
+} Stamp;
+
+static void stamp_event(const void *args, size_t begin, size_t end, int worker) {
+    clock_gettime(CLOCK_MONOTONIC, &((const Stamp *)args)->event->time);
+}
+
+bool cpu_record(GpStream *stream, GpEvent *event, GError **error) {
+    Stamp stamp = {event};
+    cpu_launch(stream, stamp_event, &stamp, 1, 1);
+    return true;
+}
+
+bool cpu_elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error) {
+    *ms = (double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
+          (double)(end->time.tv_nsec - start->time.tv_nsec) * 1e-6;
+    return true;
+}

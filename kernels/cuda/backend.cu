@@ -1,0 +1,186 @@
+// CUDA devices, memory, streams and events, and the module's one exported symbol.
+#include "kernels/cuda/cuda.cuh"
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#else
+#define nvtxRangePushA(name)
+#define nvtxRangePop()
+#endif
+
+extern "C" const GpBackend gp_cuda_module;
+
+bool cuda_check(cudaError_t status, const char *action, GError **error) {
+    if (status == cudaSuccess)
+        return true;
+    cudaGetLastError(); // or the next launch would report it again
+    GpErrorCode code = status == cudaErrorMemoryAllocation ? GP_ERROR_MEMORY : GP_ERROR_DEVICE;
+    return gp_fail(error, code, "CUDA cannot %s: %s", action, cudaGetErrorString(status));
+}
+
+namespace {
+
+// Freeing has no caller to fail. After a device error it only repeats what was reported.
+void check_cleanup(cudaError_t status, const char *action) {
+    g_autoptr(GError) error = nullptr;
+    if (!cuda_check(status, action, &error))
+        g_debug("%s", error->message);
+}
+
+__global__ void probe() {}
+
+bool count_devices(int *devices, GError **error) {
+    int driver = 0;
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+        return gp_fail(error, GP_ERROR_DEVICE, "no NVIDIA driver is installed");
+    return cuda_check(cudaGetDeviceCount(devices), "find a GPU", error);
+}
+
+bool bind_thread(GpDevice *device, GError **error) {
+    return cuda_check(cudaSetDevice(cuda_device(device)->index), "use the GPU", error);
+}
+
+GpDevice *open_device(int index, GError **error) {
+    int devices = 0;
+    if (!count_devices(&devices, error))
+        return nullptr;
+    if (index >= devices) {
+        gp_set_error(error, GP_ERROR_DEVICE, "there is no cuda:%d; the last GPU is cuda:%d", index,
+                     devices - 1);
+        return nullptr;
+    }
+    cudaDeviceProp card;
+    cudaFuncAttributes attributes;
+    if (!cuda_check(cudaGetDeviceProperties(&card, index), "describe the GPU", error) ||
+        !cuda_check(cudaSetDevice(index), "use the GPU", error) ||
+        !cuda_check(cudaFuncGetAttributes(&attributes, probe), "run this build on the GPU", error))
+        return nullptr;
+    auto *device = g_new0(CudaDevice, 1);
+    device->base.backend = &gp_cuda_module;
+    g_snprintf(device->base.name, sizeof device->base.name, "cuda:%d", index);
+    g_snprintf(device->base.description, sizeof device->base.description, "%s, sm_%d%d", card.name,
+               card.major, card.minor);
+    device->index = index;
+    device->multiprocessors = card.multiProcessorCount;
+    device->max_shared_bytes = card.sharedMemPerBlockOptin;
+    return &device->base;
+}
+
+void close_device(GpDevice *device) {
+    g_free(device);
+}
+
+bool free_bytes(GpDevice *, size_t *bytes, GError **error) {
+    size_t total = 0;
+    return cuda_check(cudaMemGetInfo(bytes, &total), "measure free memory", error);
+}
+
+void *allocate(GpDevice *, size_t bytes, GError **error) {
+    void *memory = nullptr;
+    return cuda_check(cudaMalloc(&memory, bytes), "allocate device memory", error) ? memory : nullptr;
+}
+
+void release(GpDevice *, void *memory, size_t) {
+    check_cleanup(cudaFree(memory), "free device memory");
+}
+
+bool pin(GpDevice *, void *host, size_t bytes, GError **error) {
+    return cuda_check(cudaHostRegister(host, bytes, cudaHostRegisterPortable), "pin host memory", error);
+}
+
+void unpin(GpDevice *, void *host) {
+    check_cleanup(cudaHostUnregister(host), "unpin host memory");
+}
+
+// A copy from pageable memory can return before it has arrived, hence the wait.
+bool store(GpDevice *, void *memory, const void *host, size_t bytes, GError **error) {
+    return cuda_check(cudaMemcpyAsync(memory, host, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
+                      "upload", error) &&
+           cuda_check(cudaStreamSynchronize(cudaStreamPerThread), "upload", error);
+}
+
+GpStream *new_stream(GpDevice *device, GError **error) {
+    cudaStream_t handle;
+    if (!cuda_check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "create a stream", error))
+        return nullptr;
+    return &(new CudaStream{{device}, handle})->base;
+}
+
+void free_stream(GpStream *stream) {
+    check_cleanup(cudaStreamDestroy(cuda_handle(stream)), "destroy a stream");
+    delete reinterpret_cast<CudaStream *>(stream);
+}
+
+bool finish(GpStream *stream, GError **error) {
+    return cuda_check(cudaStreamSynchronize(cuda_handle(stream)), "finish its work", error);
+}
+
+bool copy(GpStream *stream, void *to, const void *from, size_t bytes, GpDirection direction,
+          GError **error) {
+    const cudaMemcpyKind kinds[] = {cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost,
+                                    cudaMemcpyDeviceToDevice};
+    return bytes == 0 ||
+           cuda_check(cudaMemcpyAsync(to, from, bytes, kinds[direction], cuda_handle(stream)), "copy", error);
+}
+
+cudaEvent_t event_handle(GpEvent *event) {
+    return reinterpret_cast<cudaEvent_t>(event);
+}
+
+GpEvent *new_event(GpDevice *, GError **error) {
+    cudaEvent_t event;
+    bool ok = cuda_check(cudaEventCreate(&event), "create an event", error);
+    return ok ? reinterpret_cast<GpEvent *>(event) : nullptr;
+}
+
+void free_event(GpEvent *event) {
+    check_cleanup(cudaEventDestroy(event_handle(event)), "destroy an event");
+}
+
+bool record(GpStream *stream, GpEvent *event, GError **error) {
+    return cuda_check(cudaEventRecord(event_handle(event), cuda_handle(stream)), "record an event", error);
+}
+
+bool elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error) {
+    float elapsed = 0;
+    cudaError_t status = cudaEventElapsedTime(&elapsed, event_handle(start), event_handle(end));
+    *ms = elapsed;
+    return cuda_check(status, "time an event", error);
+}
+
+void begin_range([[maybe_unused]] const char *name) {
+    nvtxRangePushA(name);
+}
+
+void end_range() {
+    nvtxRangePop();
+}
+
+} // namespace
+
+#define CUDA_MEMBER(type, name) .name = cuda_##name,
+
+const GpBackend gp_cuda_module = {
+    .version = PACKAGE_VERSION,
+    .size = sizeof(GpBackend),
+    .count = count_devices,
+    .open = open_device,
+    .close = close_device,
+    .bind = bind_thread,
+    .free_bytes = free_bytes,
+    .allocate = allocate,
+    .release = release,
+    .pin = pin,
+    .unpin = unpin,
+    .store = store,
+    .new_stream = new_stream,
+    .free_stream = free_stream,
+    .finish = finish,
+    .copy = copy,
+    .new_event = new_event,
+    .free_event = free_event,
+    .record = record,
+    .elapsed_ms = elapsed_ms,
+    .begin_range = begin_range,
+    .end_range = end_range,
+    GP_OPERATIONS(CUDA_MEMBER)};

@@ -1,0 +1,95 @@
+/* The device interface: memory, streams, events and operations, as a back end provides them. */
+#pragma once
+
+#include "kernels/block_mean.h"
+#include "kernels/focus.h"
+#include "kernels/line_filter.h"
+#include "kernels/magnitude.h"
+#include "kernels/stretch.h"
+#include "kernels/swap_axes.h"
+#include "kernels/widen.h"
+
+/* X(function type, name). Each back end defines cpu_NAME or cuda_NAME. */
+#define GP_OPERATIONS(X)                                                                           \
+    X(GpBlockMean, block_mean)                                                                     \
+    X(GpPrepareFocus, prepare_focus)                                                               \
+    X(GpFocus, focus)                                                                              \
+    X(GpPrepareLineFilter, prepare_line_filter)                                                    \
+    X(GpLineFilter, line_filter)                                                                   \
+    X(GpMagnitude, magnitude)                                                                      \
+    X(GpStretch, stretch)                                                                          \
+    X(GpSwapAxes, swap_axes)                                                                       \
+    X(GpWiden, widen)
+
+typedef struct GpEvent GpEvent;
+
+typedef enum { GP_UPLOAD, GP_DOWNLOAD, GP_ON_DEVICE } GpDirection;
+
+typedef struct GpBackend {
+    /* The CUDA module must come from the same build as the program. */
+    const char *version;
+    size_t size;
+
+    bool (*count)(int *devices, GError **error);
+    GpDevice *(*open)(int index, GError **error);
+    void (*close)(GpDevice *device);
+
+    /* A thread calls this before it uses the device. */
+    bool (*bind)(GpDevice *device, GError **error);
+
+    bool (*free_bytes)(GpDevice *device, size_t *bytes, GError **error);
+    void *(*allocate)(GpDevice *device, size_t bytes, GError **error);
+    void (*release)(GpDevice *device, void *memory, size_t bytes);
+    bool (*pin)(GpDevice *device, void *host, size_t bytes, GError **error);
+    void (*unpin)(GpDevice *device, void *host);
+
+    /* Uploads from any host memory, and returns when every stream can see the data. */
+    bool (*store)(GpDevice *device, void *memory, const void *host, size_t bytes, GError **error);
+
+    GpStream *(*new_stream)(GpDevice *device, GError **error);
+    void (*free_stream)(GpStream *stream);
+    bool (*finish)(GpStream *stream, GError **error);
+    bool (*copy)(GpStream *stream, void *to, const void *from, size_t bytes, GpDirection direction,
+                 GError **error);
+
+    GpEvent *(*new_event)(GpDevice *device, GError **error);
+    void (*free_event)(GpEvent *event);
+    bool (*record)(GpStream *stream, GpEvent *event, GError **error);
+    bool (*elapsed_ms)(GpEvent *start, GpEvent *end, double *ms, GError **error);
+
+    /* Nested ranges on the calling thread, for a profiler. */
+    void (*begin_range)(const char *name);
+    void (*end_range)(void);
+
+#define GP_DECLARE_MEMBER(type, name) type *name;
+    GP_OPERATIONS(GP_DECLARE_MEMBER)
+} GpBackend;
+
+/* Back ends extend these two. Only one thread at a time allocates on a device. */
+struct GpDevice {
+    const GpBackend *backend;
+    char name[16]; /* cpu or cuda:N */
+    char description[160];
+    bool uses_host_memory;
+    size_t limit_bytes; /* 0 for none */
+    size_t used_bytes, peak_bytes;
+    size_t allocations; /* of device and pinned buffers, ever */
+};
+
+struct GpStream {
+    GpDevice *device;
+};
+
+/* Queues an operation: gp_enqueue(stream, magnitude, &args, error). */
+#define gp_enqueue(stream, operation, ...) (stream)->device->backend->operation(stream, __VA_ARGS__)
+
+/* `choice` is auto, cpu, cuda or cuda:N. If auto falls back to the CPU, `why_cpu` says why. */
+GpDevice *gp_device_open(const char *choice, char **why_cpu, GError **error);
+void gp_device_close(GpDevice *device);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpDevice, gp_device_close)
+
+/* Loads the CUDA module on first use. */
+const GpBackend *gp_cuda_backend(GError **error);
+
+extern const GpBackend gp_cpu_backend;

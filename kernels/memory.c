@@ -1,0 +1,129 @@
+#include "kernels/memory.h"
+
+#include "core/text.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The number after `label` in a kernel file, or SIZE_MAX. */
+static size_t read_figure(const char *folder, const char *name, const char *label) {
+    g_autofree char *path = g_build_filename(folder, name, NULL), *text = NULL;
+    const char *found = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, label) : NULL;
+    char *end = NULL;
+    size_t figure = found ? g_ascii_strtoull(found + strlen(label), &end, 10) : 0;
+    return found && end != found + strlen(label) ? figure : SIZE_MAX;
+}
+
+/* Cached files give way under pressure, so only the rest counts against a limit. */
+static size_t control_group_room(void) {
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL) || !g_str_has_prefix(text, "0::"))
+        return SIZE_MAX;
+    g_autofree char *folder = g_strconcat("/sys/fs/cgroup", g_strchomp(text + 3), NULL);
+    size_t room = SIZE_MAX;
+    while (strlen(folder) >= strlen("/sys/fs/cgroup")) {
+        size_t limit = read_figure(folder, "memory.max", "");
+        size_t used = limit == SIZE_MAX ? SIZE_MAX : read_figure(folder, "memory.stat", "anon ");
+        if (used != SIZE_MAX)
+            room = MIN(room, limit - MIN(used, limit));
+        *strrchr(folder, '/') = '\0';
+    }
+    return room;
+}
+
+size_t gp_host_free_bytes(void) {
+    size_t kib = read_figure("/proc", "meminfo", "MemAvailable:"), room = control_group_room();
+    return kib == SIZE_MAX ? room : MIN(kib * 1024, room);
+}
+
+static void set_shortage_error(GError **error, const char *where, size_t wanted, size_t available,
+                               const char *advice) {
+    g_autofree char *needed = gp_format_bytes(wanted), *left = gp_format_bytes(available);
+    gp_set_error(error, GP_ERROR_MEMORY, "not enough %s: %s is needed and %s is free; %s", where,
+                 needed, left, advice);
+}
+
+void *gp_host_map(size_t bytes, GError **error) {
+    /* Linux would grant the request, then kill the process when the pages are touched. */
+    size_t available = gp_host_free_bytes();
+    if (bytes > available) {
+        set_shortage_error(error, "host memory", bytes, available, "use smaller frames");
+        return NULL;
+    }
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        const char *cause = g_strerror(errno);
+        g_autofree char *needed = gp_format_bytes(bytes);
+        gp_set_error(error, GP_ERROR_MEMORY, "not enough host memory for %s: %s", needed, cause);
+        return NULL;
+    }
+    (void)madvise(memory, bytes, MADV_HUGEPAGE);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t i = 0; i < bytes; i += page)
+        ((volatile char *)memory)[i] = 0;
+    return memory;
+}
+
+void gp_host_unmap(void *memory, size_t bytes) {
+    (void)munmap(memory, bytes);
+}
+
+bool gp_device_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError **error) {
+    if (bytes <= buffer->bytes)
+        return true;
+    gp_device_release(device, buffer);
+    size_t available = 0;
+    if (!device->backend->free_bytes(device, &available, error))
+        return false;
+    bool limited = device->limit_bytes && device->limit_bytes - device->used_bytes < available;
+    if (limited)
+        available = device->limit_bytes - device->used_bytes;
+    if (bytes > available) {
+        g_autofree char *where = g_strdup_printf("device memory on %s", device->name);
+        set_shortage_error(error, where, bytes, available,
+                           limited ? "raise --device-memory or use smaller frames"
+                                   : "use smaller frames, or stop other programs that use it");
+        return false;
+    }
+    buffer->data = device->backend->allocate(device, bytes, error);
+    if (!buffer->data)
+        return false;
+    buffer->bytes = bytes;
+    device->allocations++;
+    device->used_bytes += bytes;
+    device->peak_bytes = MAX(device->peak_bytes, device->used_bytes);
+    return true;
+}
+
+void gp_device_release(GpDevice *device, GpBuffer *buffer) {
+    if (buffer->data)
+        device->backend->release(device, buffer->data, buffer->bytes);
+    device->used_bytes -= buffer->bytes;
+    *buffer = (GpBuffer){0};
+}
+
+/* Registering touched pages is ten times as quick as asking the driver for pinned ones. */
+bool gp_pinned_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError **error) {
+    if (bytes <= buffer->bytes)
+        return true;
+    gp_pinned_release(device, buffer);
+    void *memory = gp_host_map(bytes, error);
+    if (!memory)
+        return false;
+    if (!device->backend->pin(device, memory, bytes, error)) {
+        gp_host_unmap(memory, bytes);
+        return false;
+    }
+    *buffer = (GpBuffer){memory, bytes};
+    device->allocations++;
+    return true;
+}
+
+void gp_pinned_release(GpDevice *device, GpBuffer *buffer) {
+    if (buffer->data) {
+        device->backend->unpin(device, buffer->data);
+        gp_host_unmap(buffer->data, buffer->bytes);
+    }
+    *buffer = (GpBuffer){0};
+}

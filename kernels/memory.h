@@ -1,0 +1,23 @@
+/* Counted buffers on a device, and pinned ones on the host. */
+#pragma once
+
+#include "kernels/device.h"
+
+typedef struct {
+    void *data;
+    size_t bytes;
+} GpBuffer;
+
+/* These grow a buffer to at least `bytes`. Growing loses the contents, and failing empties it. */
+bool gp_device_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError **error);
+bool gp_pinned_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError **error);
+
+void gp_device_release(GpDevice *device, GpBuffer *buffer);
+void gp_pinned_release(GpDevice *device, GpBuffer *buffer);
+
+/* What this process can take without swapping or meeting its control group's limit. */
+size_t gp_host_free_bytes(void);
+
+/* Page-aligned host memory whose pages are all present. */
+void *gp_host_map(size_t bytes, GError **error);
+void gp_host_unmap(void *memory, size_t bytes);

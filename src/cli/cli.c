@@ -1,0 +1,63 @@
+#include "cli/cli.h"
+
+#include "core/text.h"
+#include "engine/engine.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+GpOverrides gp_cli_overrides;
+int gp_cli_slots = GP_DEFAULT_SLOTS;
+
+static char *device_choice, *device_memory;
+static size_t device_limit;
+
+/* Text flags are "file names" to GLib, which would otherwise recode them for the locale. */
+const GOptionEntry gp_set_flags[] = {{"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &gp_cli_overrides.settings,
+                                      "Set a variable of the pipeline (repeatable)", "NAME=VALUE"},
+                                     {0}};
+
+const GOptionEntry gp_path_flags[] = {{"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &gp_cli_overrides.inputs,
+                                       "Replace the source's path (repeatable)", "PATH"},
+                                      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &gp_cli_overrides.output,
+                                       "Replace the sinks by one file of the last stage", "PATH"},
+                                      {0}};
+
+const GOptionEntry gp_device_flags[] = {
+    {"device", 0, 0, G_OPTION_ARG_FILENAME, &device_choice, "auto (default), cpu, cuda or cuda:N", "DEVICE"},
+    {"device-memory", 0, 0, G_OPTION_ARG_FILENAME, &device_memory, "Use at most this much, such as 4G", "SIZE"},
+    {"slots", 0, 0, G_OPTION_ARG_INT, &gp_cli_slots, "Frames in flight at most (default 4)", "N"},
+    {0}};
+
+bool gp_cli_check_device_flags(GError **error) {
+    if (gp_cli_slots < 1 || gp_cli_slots > GP_MAX_SLOTS)
+        return gp_fail(error, GP_ERROR_CONFIG, "--slots cannot be %d; give 1 to %d", gp_cli_slots, GP_MAX_SLOTS);
+    if (device_memory && (!gp_parse_bytes(device_memory, &device_limit) || device_limit == 0))
+        return gp_fail(error, GP_ERROR_CONFIG, "--device-memory cannot be '%s'; give a size such as 512M or 4G",
+                       device_memory);
+    return true;
+}
+
+GpDevice *gp_cli_open_device(GError **error) {
+    g_autofree char *why_cpu = NULL;
+    GpDevice *device = gp_device_open(device_choice ? device_choice : "auto", &why_cpu, error);
+    if (why_cpu)
+        gp_say("gpipe: using the CPU: %s", why_cpu);
+    if (device)
+        device->limit_bytes = device_limit;
+    else
+        g_prefix_error(error, "--device: ");
+    return device;
+}
+
+void gp_say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *line = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", line);
+}
+
+int gp_exit_status(GError *const *error) {
+    return g_error_matches(*error, GP_ERROR, GP_ERROR_CONFIG) ? GP_EXIT_WRONG_USE : GP_EXIT_FAILED;
+}

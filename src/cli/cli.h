@@ -1,0 +1,35 @@
+/* What the commands share. Each command is one file. */
+#pragma once
+
+#include "kernels/device.h"
+#include "pipeline/pipeline.h"
+
+enum { GP_EXIT_DONE, GP_EXIT_FAILED, GP_EXIT_WRONG_USE };
+
+typedef struct {
+    const char *name, *arguments, *summary;
+    int min_arguments, max_arguments;
+    const GOptionEntry *const *flags; /* tables, then NULL; may itself be NULL */
+    /* Returns the exit status. If it sets `error`, that is printed. */
+    int (*run)(char **arguments, GError **error);
+} GpCommand;
+
+extern const GpCommand gp_run_command, gp_check_command, gp_stages_command, gp_devices_command,
+    gp_bench_command;
+
+/* Flags that several commands take. */
+extern const GOptionEntry gp_set_flags[], gp_path_flags[], gp_device_flags[];
+extern GpOverrides gp_cli_overrides;
+extern int gp_cli_slots;
+
+/* Checks the device flags, before anything slow. */
+bool gp_cli_check_device_flags(GError **error);
+
+/* Opens the device that the flags name, and says so if auto falls back to the CPU. */
+GpDevice *gp_cli_open_device(GError **error);
+
+/* A line on stderr. It replaces the progress line, if there is one. */
+void gp_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* The exit status that an error calls for. */
+int gp_exit_status(GError *const *error);

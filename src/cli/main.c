@@ -1,0 +1,78 @@
+#include "cli/cli.h"
+#include "core/text.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+
+static const GpCommand *const commands[] = {&gp_run_command, &gp_check_command, &gp_stages_command,
+                                            &gp_devices_command, &gp_bench_command};
+
+static void print_usage(FILE *out) {
+    (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images and radar data.\n\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        g_autofree char *form = g_strjoin(" ", commands[i]->name, commands[i]->arguments, NULL);
+        (void)fprintf(out, "  %-18s %s\n", form, commands[i]->summary);
+    }
+    (void)fprintf(out, "\n`gpipe COMMAND --help` lists a command's options; `gpipe --version` the version.\n");
+}
+
+static int run_command(const GpCommand *command, int argc, char **argv, GError **error) {
+    g_autofree char *name = g_strconcat("gpipe ", command->name, NULL);
+    g_set_prgname(name);
+    g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
+    g_option_context_set_summary(context, command->summary);
+    for (const GOptionEntry *const *flags = command->flags; flags && *flags; flags++)
+        g_option_context_add_main_entries(context, *flags, NULL);
+    if (!g_option_context_parse(context, &argc, &argv, error)) {
+        g_prefix_error(error, "%s: ", name);
+        return GP_EXIT_WRONG_USE;
+    }
+    int skipped = argc > 1 && strcmp(argv[1], "--") == 0 ? 2 : 1, given = argc - skipped;
+    if (given < command->min_arguments || given > command->max_arguments) {
+        gp_set_error(error, GP_ERROR_CONFIG, "%s: too %s arguments; use `%s %s`%s", name,
+                     given > command->max_arguments ? "many" : "few", name, command->arguments,
+                     gp_cli_overrides.inputs ? ", and put quotes around a glob after -i" : "");
+        return GP_EXIT_WRONG_USE;
+    }
+    return command->run(argv + skipped, error);
+}
+
+static int dispatch(int argc, char **argv, GError **error) {
+    const char *names[G_N_ELEMENTS(commands) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        if (strcmp(argv[0], commands[i]->name) == 0)
+            return run_command(commands[i], argc, argv, error);
+        names[i] = commands[i]->name;
+    }
+    if (strcmp(argv[0], "--version") == 0) {
+        puts(PACKAGE_STRING);
+    } else if (g_strv_contains((const char *const[]){"--help", "-h", "help", NULL}, argv[0])) {
+        print_usage(stdout);
+    } else {
+        gp_set_unknown_error(error, (GpPlace){"gpipe", 0, 0}, "command", argv[0], names);
+        return GP_EXIT_WRONG_USE;
+    }
+    return GP_EXIT_DONE;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return GP_EXIT_WRONG_USE;
+    }
+    /* A file size limit then fails the write, as a full disk does. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+    /* GLib's help has characters that it would print as ? in the C locale. */
+    (void)setlocale(LC_CTYPE, "");
+    g_autoptr(GError) error = NULL;
+    int status = dispatch(argc - 1, argv + 1, &error);
+    if (error)
+        gp_say("%s", error->message);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        gp_say("gpipe: cannot write to standard output: %s", g_strerror(errno));
+        return GP_EXIT_FAILED;
+    }
+    return status;
+}

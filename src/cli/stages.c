@@ -1,0 +1,105 @@
+#include "cli/cli.h"
+
+#include <stdio.h>
+
+enum { WIDTH = 96, INDENT = 6 };
+
+static gboolean markdown;
+
+static const GOptionEntry flags[] = {
+    {"markdown", 0, 0, G_OPTION_ARG_NONE, &markdown, "Print the whole reference as Markdown", NULL}, {0}};
+
+static const struct {
+    const char *kind, *heading;
+    GpRegistry registry;
+} groups[] = {{"stage", "Stages", gp_stage_registry},
+              {"source", "Sources", gp_source_registry},
+              {"sink", "Sinks", gp_sink_registry}};
+
+/* The cursor is at `indent`, and so are the lines that follow. */
+static void print_wrapped(const char *text, int indent) {
+    g_auto(GStrv) words = g_strsplit(text, " ", -1);
+    size_t column = (size_t)indent;
+    for (char **word = words; *word; column += strlen(*word++) + 1) {
+        bool wraps = word != words && column + strlen(*word) > WIDTH;
+        if (wraps)
+            column = (size_t)printf("\n%*s", indent, "") - 1;
+        printf("%s%s", word == words || wraps ? "" : " ", *word);
+    }
+    putchar('\n');
+}
+
+static void print_options(const GpOption *table, const char *prefix) {
+    for (const GpOption *option = table; option && option->name; option++) {
+        g_autofree char *takes = gp_option_describe(option);
+        const char *fallback = option->fallback ? option->fallback : option->required ? "required" : "optional";
+        if (markdown) {
+            const char *quote = option->fallback ? "`" : "";
+            printf("| `%s%s` | %s | %s%s%s | %s |\n", prefix, option->name, takes, quote, fallback, quote, option->help);
+        } else {
+            printf("  %s%s: %s (%s%s)\n%*s", prefix, option->name, takes, option->fallback ? "default " : "",
+                   fallback, INDENT, "");
+            print_wrapped(option->help, INDENT);
+        }
+        g_autofree char *inner = g_strconcat(prefix, option->name, ".", NULL);
+        print_options(option->fields, inner);
+    }
+}
+
+static void print_component(const GpComponent *component, size_t group) {
+    const char *const *outputs = group == 0 ? ((const GpStageType *)component)->outputs : NULL;
+    if (markdown)
+        printf("\n### %s%s%s\n\n", component->name, group ? " " : "", group ? groups[group].kind : "");
+    else
+        printf("%s (%s)\n", component->name, groups[group].kind);
+    print_wrapped(component->help, 0);
+    if (outputs) {
+        g_autofree char *names = g_strjoinv(", ", (char **)outputs);
+        printf("\nOutputs, the default first: %s.\n", names);
+    }
+    if (component->options)
+        puts(markdown ? "\n| option | takes | default | meaning |\n|---|---|---|---|" : "");
+    print_options(component->options, "");
+}
+
+static void print_all(void) {
+    if (markdown)
+        puts("# Stages, sources and sinks\n\nThis page is the output of `gpipe stages --markdown`. Every stage also "
+             "takes `id` and `from`, and\nevery sink `from`; see [pipelines](pipelines.md).");
+    for (size_t group = 0; group < G_N_ELEMENTS(groups); group++) {
+        printf("%s%s\n", markdown ? "\n## " : group ? "\n" : "", groups[group].heading);
+        for (GpRegistry component = groups[group].registry; *component; component++) {
+            if (markdown)
+                print_component(*component, group);
+            else
+                print_wrapped((*component)->help, printf("  %-18s", (*component)->name));
+        }
+    }
+}
+
+static int describe(char **arguments, GError **error) {
+    if (!arguments[0]) {
+        print_all();
+        return GP_EXIT_DONE;
+    }
+    g_autoptr(GPtrArray) known = g_ptr_array_new();
+    int found = 0;
+    for (size_t group = 0; group < G_N_ELEMENTS(groups); group++) {
+        for (GpRegistry component = groups[group].registry; *component; component++) {
+            g_ptr_array_add(known, (char *)(*component)->name);
+            if (strcmp((*component)->name, arguments[0]) != 0)
+                continue;
+            if (found++)
+                putchar('\n');
+            print_component(*component, group);
+        }
+    }
+    g_ptr_array_add(known, NULL);
+    if (!found)
+        gp_set_unknown_error(error, (GpPlace){"gpipe stages", 0, 0}, "name", arguments[0],
+                             (const char *const *)known->pdata);
+    return found ? GP_EXIT_DONE : GP_EXIT_WRONG_USE;
+}
+
+const GpCommand gp_stages_command = {"stages", "[NAME]", "List stages, sources and sinks, or one's options", 0, 1,
+                                     (const GOptionEntry *const[]){flags, NULL}, describe};

@@ -1,0 +1,84 @@
+#include "core/tags.h"
+
+#include "core/text.h"
+
+#include <math.h>
+
+json_t *gp_json_number(double value) {
+    if (!isfinite(value))
+        return json_string(isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
+    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
+}
+
+double gp_json_to_number(const json_t *json, double fallback) {
+    double value = 0;
+    if (json_is_number(json))
+        return json_number_value(json);
+    return json_is_string(json) && gp_parse_real(json_string_value(json), &value) ? value : fallback;
+}
+
+double gp_tags_number(const json_t *tags, const char *key, double fallback) {
+    return gp_json_to_number(json_object_get(tags, key), fallback);
+}
+
+void gp_tags_set_number(json_t *tags, const char *key, double value) {
+    json_object_set_new(tags, key, gp_json_number(value));
+}
+
+json_t *gp_tags_for_planning(json_t *tags) {
+    static const char *const descriptive[] = {"geo", "spacing", "band_names"};
+    json_t *copy = json_is_object(tags) ? json_copy(tags) : json_object();
+    for (size_t i = 0; i < G_N_ELEMENTS(descriptive); i++)
+        json_object_del(copy, descriptive[i]);
+    return copy;
+}
+
+/* The object at `key`, replaced by a copy that no other frame shares. */
+static json_t *own_object(json_t *tags, const char *key) {
+    json_t *shared = json_object_get(tags, key);
+    json_t *own = json_is_object(shared) ? json_copy(shared) : json_object();
+    json_object_set_new(tags, key, own);
+    return own;
+}
+
+static const char *focused_key(char axis) {
+    return axis == 'y' ? "rows" : "columns";
+}
+
+GpInterval gp_tags_focused(const json_t *tags, char axis, GpInterval fallback) {
+    const json_t *pair = json_object_get(json_object_get(tags, "focused"), focused_key(axis));
+    return (GpInterval){gp_json_to_number(json_array_get(pair, 0), fallback.begin),
+                        gp_json_to_number(json_array_get(pair, 1), fallback.end)};
+}
+
+void gp_tags_set_focused(json_t *tags, char axis, GpInterval interval, size_t size) {
+    double begin = fmax(ceil(interval.begin), 0), end = fmin(floor(interval.end), (double)size);
+    if (!(begin < end))
+        begin = end = 0;
+    json_object_set_new(own_object(tags, "focused"), focused_key(axis),
+                        json_pack("[oo]", gp_json_number(begin), gp_json_number(end)));
+}
+
+void gp_tags_set_spacing(json_t *tags, char axis, double spacing) {
+    json_t *spacings = own_object(tags, "spacing");
+    gp_tags_set_number(spacings, (char[]){axis, 0}, spacing);
+    if (!json_object_get(spacings, "unit"))
+        json_object_set_new(spacings, "unit", json_string("m"));
+}
+
+void gp_tags_regrid(json_t *tags, char axis, size_t first, size_t step, size_t size) {
+    double start = (double)first, factor = (double)step;
+    double spacing = gp_tags_number(json_object_get(tags, "spacing"), (char[]){axis, 0}, NAN);
+    if (!isnan(spacing))
+        gp_tags_set_spacing(tags, axis, spacing * factor);
+    if (axis != 'y' && axis != 'x')
+        return;
+
+    const char *key = axis == 'y' ? "row_offset" : "column_offset";
+    if (json_object_get(tags, key) || first > 0)
+        gp_tags_set_number(tags, key, (gp_tags_number(tags, key, 0) + start + (factor - 1) / 2) / factor);
+    GpInterval focused = gp_tags_focused(tags, axis, (GpInterval){NAN, NAN});
+    if (!isnan(focused.begin))
+        gp_tags_set_focused(
+            tags, axis, (GpInterval){(focused.begin - start) / factor, (focused.end - start) / factor}, size);
+}

@@ -1,0 +1,107 @@
+#include "engine/slot.h"
+
+bool gp_slot_has_room(const GpSlot *slot, const GpPlan *plan) {
+    return slot->pinned.bytes >= plan->host_bytes && slot->arena.bytes >= plan->device_bytes;
+}
+
+bool gp_slot_fit(GpSlot *slot, GpPlan *plan, GError **error) {
+    const GpBackend *backend = slot->device->backend;
+    if (!slot->stream && !(slot->stream = backend->new_stream(slot->device, error)))
+        return false;
+    if (!slot->events)
+        slot->events = g_ptr_array_new_with_free_func((GDestroyNotify)backend->free_event);
+    while (slot->events->len < 2 * plan->steps->len) {
+        GpEvent *event = backend->new_event(slot->device, error);
+        if (!event)
+            return false;
+        g_ptr_array_add(slot->events, event);
+    }
+    gp_plan_ref(plan);
+    gp_plan_unref(slot->plan);
+    slot->plan = plan;
+    return gp_device_reserve(slot->device, &slot->arena, plan->device_bytes, error) &&
+           gp_pinned_reserve(slot->device, &slot->pinned, plan->host_bytes, error);
+}
+
+void gp_slot_clear(GpSlot *slot) {
+    if (slot->stream)
+        slot->device->backend->free_stream(g_steal_pointer(&slot->stream));
+    g_clear_pointer(&slot->events, g_ptr_array_unref);
+    g_clear_pointer(&slot->plan, gp_plan_unref);
+    gp_device_release(slot->device, &slot->arena);
+    gp_pinned_release(slot->device, &slot->pinned);
+}
+
+void *gp_slot_host_data(const GpSlot *slot, int value) {
+    return (char *)slot->pinned.data + gp_plan_value(slot->plan, value)->host_offset;
+}
+
+static void *device_data(const GpSlot *slot, int value) {
+    return (char *)slot->arena.data + gp_plan_value(slot->plan, value)->device_offset;
+}
+
+static GpEvent *step_event(const GpSlot *slot, int step, bool after) {
+    return g_ptr_array_index(slot->events, 2 * step + after);
+}
+
+bool gp_slot_upload(GpSlot *slot, GError **error) {
+    const GpValue *source = gp_plan_value(slot->plan, 0);
+    return source->last_reader < 0 ||
+           gp_enqueue(slot->stream, copy, device_data(slot, 0), gp_slot_host_data(slot, 0), source->bytes,
+                      GP_UPLOAD, error);
+}
+
+static bool run_step(GpSlot *slot, int index, GError **error) {
+    const GpStep *step = gp_plan_step(slot->plan, index);
+    const GpStage *stage = step->stage;
+    const char *id = slot->plan->pipeline->stages[step->node].id;
+    GpWork work = {slot->stream, .scratch = (char *)slot->arena.data + step->scratch_offset};
+    for (int i = 0; i < GP_MAX_PORTS; i++) {
+        work.in[i] = i < stage->inputs ? device_data(slot, step->in[i]) : NULL;
+        work.out[i] = stage->wanted[i] ? device_data(slot, step->first_out + i) : NULL;
+    }
+    slot->device->backend->begin_range(id);
+    bool ok = gp_enqueue(slot->stream, record, step_event(slot, index, false), error) &&
+              stage->type->enqueue(stage, &work, error) &&
+              gp_enqueue(slot->stream, record, step_event(slot, index, true), error);
+    slot->device->backend->end_range();
+    if (!ok)
+        g_prefix_error(error, "%s: ", id);
+    return ok;
+}
+
+static bool download_outputs(GpSlot *slot, const GpStep *step, GError **error) {
+    int end = step->first_out + gp_stage_output_count(step->stage->type);
+    for (int index = step->first_out; index < end; index++) {
+        const GpValue *value = gp_plan_value(slot->plan, index);
+        if (value->delivered && !gp_enqueue(slot->stream, copy, gp_slot_host_data(slot, index),
+                                            device_data(slot, index), value->bytes, GP_DOWNLOAD, error))
+            return false;
+    }
+    return true;
+}
+
+bool gp_slot_run_steps(GpSlot *slot, bool download, GError **error) {
+    for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
+        const GpStep *step = gp_plan_step(slot->plan, index);
+        if (step->runs && (!run_step(slot, index, error) || (download && !download_outputs(slot, step, error))))
+            return false;
+    }
+    return true;
+}
+
+bool gp_slot_finish(GpSlot *slot, GError **error) {
+    return slot->device->backend->finish(slot->stream, error);
+}
+
+bool gp_slot_add_times(const GpSlot *slot, double *stage_ms, GError **error) {
+    for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
+        const GpStep *step = gp_plan_step(slot->plan, index);
+        double ms = 0;
+        if (step->runs && !slot->device->backend->elapsed_ms(step_event(slot, index, false),
+                                                             step_event(slot, index, true), &ms, error))
+            return false;
+        stage_ms[step->node] += ms;
+    }
+    return true;
+}

@@ -1,0 +1,24 @@
+/* Finds each frame a plan and a slot, allocating only when it has none that fit.
+ *
+ * Slots are filled as they are first needed. When memory runs short there are fewer of them,
+ * and a frame fails only if it does not fit with everything else freed. */
+#pragma once
+
+#include "engine/slot.h"
+
+enum { GP_MAX_SLOTS = 32 };
+
+typedef struct GpSlotPool GpSlotPool;
+
+/* Parameter files are protected in `ledger`, unless it is NULL. */
+GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpDevice *device, int slots, GpLedger *ledger);
+void gp_slot_pool_free(GpSlotPool *pool);
+
+/* Waits for a slot and fits it to the frame. For one thread only. */
+GpSlot *gp_slot_pool_take(GpSlotPool *pool, const GpFrame *frame, GError **error);
+
+/* From any thread. */
+void gp_slot_pool_give_back(GpSlotPool *pool, GpSlot *slot);
+
+/* From 0 up to the number of slots. */
+int gp_slot_pool_index(const GpSlotPool *pool, const GpSlot *slot);

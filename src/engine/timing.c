@@ -1,0 +1,154 @@
+#include "engine/timing.h"
+
+#include <stdlib.h>
+
+enum { WARM_UP_RUNS = 2, MIN_RUNS = 9, MAX_RUNS = 201, MIN_ROUNDS = 4, LONG_ENOUGH_US = 500000 };
+
+/* Floats lie in (0, 1], or around 0 if complex, and wide integers below 2^13, as sensors give. */
+static void fill_random(const GpLayout *layout, void *data) {
+    GpDtype part = gp_dtype_part(layout->dtype);
+    size_t size = gp_dtype_size(part), count = gp_layout_bytes(layout) / size;
+    float centre = gp_dtype_is_complex(layout->dtype) ? 0.5F : 0;
+    uint64_t state = 1;
+    for (size_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        float real = (float)((state >> 40) + 1) * 0x1p-24F - centre;
+        uint64_t whole = part == GP_FLOAT16 ? 0x3000 + (state >> 53) : state >> 51;
+        if (part == GP_FLOAT32)
+            ((float *)data)[i] = real;
+        else if (part == GP_FLOAT64)
+            ((double *)data)[i] = real;
+        else
+            memcpy((char *)data + i * size, &whole, size);
+    }
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* The input is uploaded for each run, because the steps reuse its room. */
+static bool time_one_run(GpSlot *slot, GpEvent *start, GpEvent *end, double *ms, GError **error) {
+    return gp_slot_upload(slot, error) && gp_slot_finish(slot, error) &&
+           gp_enqueue(slot->stream, record, start, error) && gp_slot_run_steps(slot, false, error) &&
+           gp_enqueue(slot->stream, record, end, error) && gp_slot_finish(slot, error) &&
+           slot->device->backend->elapsed_ms(start, end, ms, error);
+}
+
+static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timing, GError **error) {
+    double times[MAX_RUNS];
+    for (int i = 0; i < WARM_UP_RUNS; i++)
+        if (!time_one_run(slot, start, end, times, error))
+            return false;
+    gint64 deadline = g_get_monotonic_time() + LONG_ENOUGH_US;
+    size_t runs = 0;
+    while (runs < MIN_RUNS || (runs < MAX_RUNS && g_get_monotonic_time() < deadline))
+        if (!time_one_run(slot, start, end, &times[runs++], error) || !gp_slot_add_times(slot, timing->stage_ms, error))
+            return false;
+    qsort(times, runs, sizeof *times, compare_doubles);
+    timing->resident_ms = times[runs / 2];
+    for (int i = 0; i < GP_MAX_STAGES; i++)
+        timing->stage_ms[i] /= (double)runs;
+    return true;
+}
+
+static bool time_resident(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
+                          GpTiming *timing, GError **error) {
+    g_autoptr(GpPlan) plan = gp_plan_new(pipeline, frame, device, error);
+    g_auto(GpSlot) slot = {.device = device};
+    if (!plan || !gp_slot_fit(&slot, plan, error))
+        return false;
+    timing->device_bytes = plan->device_bytes;
+    fill_random(&frame->layout, gp_slot_host_data(&slot, 0));
+    GpEvent *start = device->backend->new_event(device, error);
+    GpEvent *end = start ? device->backend->new_event(device, error) : NULL;
+    bool ok = end && time_runs(&slot, start, end, timing, error);
+    ok &= gp_slot_finish(&slot, ok ? error : NULL);
+    g_clear_pointer(&start, device->backend->free_event);
+    g_clear_pointer(&end, device->backend->free_event);
+    return ok;
+}
+
+/* Fills each slot once and then offers it again and again, so that only the engine is timed. */
+typedef struct {
+    GpSource base;
+    GpLayout layout;
+    GPtrArray *filled;
+    uint64_t round; /* a frame for each slot */
+    uint64_t seq, steady_from;
+    gint64 deadline;
+} RandomSource;
+
+static GpNext next_random(GpSource *base, GpFrame *frame, GError **error) {
+    RandomSource *source = (RandomSource *)base;
+    /* Whole rounds are timed, and the last one is not, since it runs with the bus to itself. */
+    if (source->seq > source->steady_from + (MIN_ROUNDS + 1) * source->round &&
+        (source->seq - source->steady_from) % source->round == 1 % source->round &&
+        g_get_monotonic_time() > source->deadline)
+        return GP_NEXT_END;
+    frame->layout = source->layout;
+    frame->seq = source->seq++;
+    return GP_NEXT_FRAME;
+}
+
+static bool read_random(GpSource *base, void *data, GError **error) {
+    RandomSource *source = (RandomSource *)base;
+    if (g_ptr_array_find(source->filled, data, NULL))
+        return true;
+    fill_random(&source->layout, data);
+    g_ptr_array_add(source->filled, data);
+    source->steady_from = source->seq + 2 * source->round;
+    source->deadline = g_get_monotonic_time() + (gint64)2 * LONG_ENOUGH_US;
+    return true;
+}
+
+typedef struct {
+    GpSink base;
+    GArray *arrivals; /* in microseconds; may be NULL */
+} ClockSink;
+
+static bool note_arrival(GpSink *base, const GpFrame *frame, GpTicket *ticket, GError **error) {
+    gint64 now = g_get_monotonic_time();
+    if (((ClockSink *)base)->arrivals)
+        g_array_append_val(((ClockSink *)base)->arrivals, now);
+    return true;
+}
+
+static void keep_first_failure(void *data, uint64_t seq, const char *input, const char *reason) {
+    if (!*(char **)data)
+        *(char **)data = g_strdup(reason);
+}
+
+static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device, int slots,
+                          GpTiming *timing, GError **error) {
+    static const GpSourceType source_type = {.next = next_random, .read = read_random};
+    static const GpSinkType sink_type = {.write = note_arrival};
+    g_autoptr(GPtrArray) filled = g_ptr_array_new();
+    g_autoptr(GArray) arrivals = g_array_new(FALSE, FALSE, sizeof(gint64));
+    RandomSource source = {{&source_type}, frame->layout, filled, .round = (uint64_t)slots};
+    ClockSink clock = {{&sink_type}, arrivals}, other = {{&sink_type}, NULL};
+    GpSink *sinks[GP_MAX_SINKS];
+    for (int i = 0; i < GP_MAX_SINKS; i++)
+        sinks[i] = i == 0 ? &clock.base : &other.base;
+    g_autofree char *failure = NULL;
+    GpAccounts accounts;
+    gp_accounts_init(&accounts, keep_first_failure, &failure);
+    GpEngineSetup setup = {pipeline, device, slots, &source.base, sinks, NULL, &accounts};
+    GpEngine *engine = gp_engine_start(&setup, error);
+    if (!engine || !gp_engine_finish(engine, error))
+        return false;
+    if (failure)
+        return gp_fail(error, GP_ERROR_DATA, "%s", failure);
+    uint64_t first = source.steady_from, last = source.seq - 1 - source.round;
+    gint64 elapsed = g_array_index(arrivals, gint64, last) - g_array_index(arrivals, gint64, first);
+    timing->streamed_ms = (double)elapsed * 1e-3 / (double)(last - first);
+    return true;
+}
+
+bool gp_time_pipeline(const GpPipeline *pipeline, const GpLayout *layout, GpDevice *device, int slots,
+                      GpTiming *timing, GError **error) {
+    GpFrame frame = {.layout = *layout};
+    *timing = (GpTiming){0};
+    return time_resident(pipeline, &frame, device, timing, error) &&
+           (getenv("TUNE_QUICK") || time_streamed(pipeline, &frame, device, slots, timing, error));
+}

@@ -1,0 +1,95 @@
+#include "formats/array.h"
+
+#include "core/text.h"
+
+#include <math.h>
+
+static bool allocate(GpArray *array, GError **error) {
+    if (!gp_layout_complete(&array->layout, error))
+        return false;
+    if (gp_layout_count(&array->layout) == 0)
+        return gp_fail(error, GP_ERROR_CONFIG, "the array is empty; give at least one value");
+    array->values = g_try_malloc(gp_layout_bytes(&array->layout));
+    return array->values || gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for the array");
+}
+
+static bool read_file(GpReader *reader, GpArray *array, GError **error) {
+    g_auto(GpFrame) frame = {0};
+    if (!gp_reader_describe(reader, 0, &frame, error))
+        return false;
+    GpDtype dtype = frame.layout.dtype;
+    array->layout = frame.layout;
+    array->layout.dtype = gp_dtype_is_complex(dtype) ? GP_COMPLEX128 : GP_FLOAT64;
+    if (!allocate(array, error)) {
+        g_prefix_error(error, "%s: ", reader->path);
+        return false;
+    }
+    g_autofree void *stored = g_try_malloc(gp_layout_bytes(&frame.layout));
+    if (!stored)
+        return gp_fail(error, GP_ERROR_MEMORY, "%s: not enough host memory", reader->path);
+    if (!gp_reader_read(reader, 0, stored, error))
+        return false;
+    gp_dtype_to_doubles(dtype, stored, gp_layout_count(&frame.layout), array->values);
+    return true;
+}
+
+bool gp_array_read(const char *path, const GpReadHints *hints, GpArray *array, GError **error) {
+    g_autoptr(GpReader) reader = gp_reader_open(path, hints, NULL, error);
+    if (!reader || !read_file(reader, array, error))
+        return false;
+    size_t parts = gp_dtype_is_complex(array->layout.dtype) ? 2 : 1;
+    for (size_t i = 0; i < parts * gp_layout_count(&array->layout); i++)
+        if (!isfinite(array->values[i]))
+            return gp_fail(error, GP_ERROR_CONFIG, "%s: value %zu is %g; give finite numbers", path,
+                           i / parts, array->values[i]);
+    return true;
+}
+
+static bool read_lists(const GpNode *node, const GpLayout *layout, int depth, double **out,
+                       GError **error) {
+    if (depth == layout->rank) {
+        double *value = (*out)++;
+        return (node->text && gp_parse_real(node->text, value) && isfinite(*value)) ||
+               gp_fail_at(error, node->place, "this is not a finite number; give one");
+    }
+    if (node->kind != GP_NODE_LIST || gp_node_length(node) != layout->shape[depth])
+        return gp_fail_at(error, node->place, "the lists differ in length; give %zu items here",
+                          layout->shape[depth]);
+    for (size_t i = 0; i < gp_node_length(node); i++)
+        if (!read_lists(gp_node_item(node, i), layout, depth + 1, out, error))
+            return false;
+    return true;
+}
+
+bool gp_array_load(const GpArraySource *source, GpArray *array, GError **error) {
+    if (source->path)
+        return gp_array_read(source->path, NULL, array, error);
+    GpLayout *layout = &array->layout;
+    *layout = (GpLayout){.dtype = GP_FLOAT64};
+    for (const GpNode *node = source->node; node && node->kind == GP_NODE_LIST && layout->rank < GP_MAX_AXES;
+         node = gp_node_length(node) ? gp_node_item(node, 0) : NULL)
+        layout->shape[layout->rank++] = gp_node_length(node);
+    if (!allocate(array, error))
+        return false;
+    double *out = array->values;
+    return read_lists(source->node, layout, 0, &out, error);
+}
+
+bool gp_array_make_complex(GpArray *array, GError **error) {
+    if (gp_dtype_is_complex(array->layout.dtype))
+        return true;
+    g_autofree double *real = array->values;
+    array->values = NULL;
+    array->layout.dtype = GP_COMPLEX128;
+    if (!allocate(array, error))
+        return false;
+    for (size_t i = 0; i < gp_layout_count(&array->layout); i++) {
+        array->values[2 * i] = real[i];
+        array->values[2 * i + 1] = 0;
+    }
+    return true;
+}
+
+void gp_array_clear(GpArray *array) {
+    g_clear_pointer(&array->values, g_free);
+}

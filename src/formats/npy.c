@@ -1,0 +1,169 @@
+/* NumPy's .npy: a Python dictionary that describes one array, then the array. */
+#include "formats/stored.h"
+#include "formats/writer.h"
+
+#include <string.h>
+
+#define MAGIC "\x93NUMPY"
+
+enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 65536 };
+
+typedef struct {
+    GpReader base;
+    GpLayout layout;
+    GpStored stored;
+    bool fortran_order;
+} NpyReader;
+
+static bool recognises(const GpReader *reader, const char *head) {
+    return memcmp(head, MAGIC, MAGIC_BYTES) == 0 || gp_has_extension(reader->path, ".npy");
+}
+
+/* The first group of `value` where it follows 'key': in the header. */
+static char *header_value(const char *header, const char *key, const char *value) {
+    g_autofree char *pattern = g_strdup_printf("['\"]%s['\"]\\s*:\\s*%s", key, value);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, header, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+static bool parse_type(NpyReader *npy, const char *header, GError **error) {
+    g_autofree char *type = header_value(header, "descr", "['\"]([<>|=][biufc][0-9]{1,2})['\"]");
+    if (type) {
+        char kind = (char)(type[1] == 'b' ? 'u' : type[1] == 'c' ? 'f' : type[1]);
+        npy->layout.dtype = gp_dtype_find(kind, g_ascii_strtoull(type + 2, NULL, 10), type[1] == 'c');
+        npy->stored.byte_order = type[0] == '>' ? GP_BIG_ENDIAN : GP_LITTLE_ENDIAN;
+    }
+    return npy->layout.dtype != GP_NO_DTYPE ||
+           gp_fail(error, GP_ERROR_DATA,
+                   "the array does not hold plain numbers; save integers, floats or complex "
+                   "numbers of up to 64 bits a part");
+}
+
+static bool parse_shape(GpLayout *layout, const char *header, GError **error) {
+    g_autofree char *shape = header_value(header, "shape", "\\(([0-9L, ]*)\\)");
+    if (!shape)
+        return gp_fail(error, GP_ERROR_DATA, "the .npy header is damaged: it has no shape");
+    for (char *c = shape; *(c += strspn(c, "L, ")); layout->rank++) {
+        size_t size = g_ascii_strtoull(c, &c, 10);
+        if (layout->rank < GP_MAX_AXES)
+            layout->shape[layout->rank] = size;
+    }
+    if (layout->rank == 0)
+        layout->shape[layout->rank++] = 1;
+    return true;
+}
+
+static char *read_header(NpyReader *npy, GError **error) {
+    unsigned char start[12] = {0};
+    if (!gp_read_at(npy->base.fd, start, sizeof start, 0, error))
+        return NULL;
+    int version = start[MAGIC_BYTES];
+    size_t length = start[8] | start[9] << 8, at = version == 1 ? 10 : 12;
+    if (version > 1)
+        length |= (size_t)start[10] << 16 | (size_t)start[11] << 24;
+    if (memcmp(start, MAGIC, MAGIC_BYTES) != 0 || version < 1 || version > 3 || length > MAX_HEADER_BYTES) {
+        gp_set_error(error, GP_ERROR_DATA, "not a .npy file of version 1 to 3; save it with numpy.save");
+        return NULL;
+    }
+    npy->stored.offset = at + length;
+    g_autofree char *header = g_malloc0(length + 1);
+    return gp_read_at(npy->base.fd, header, length, at, error) ? g_steal_pointer(&header) : NULL;
+}
+
+static bool open_npy(GpReader *reader, GError **error) {
+    NpyReader *npy = (NpyReader *)reader;
+    g_autofree char *header = read_header(npy, error);
+    if (!header || !parse_type(npy, header, error) || !parse_shape(&npy->layout, header, error))
+        return false;
+    g_autofree char *order = header_value(header, "fortran_order", "(True|False)");
+    if (!order)
+        return gp_fail(error, GP_ERROR_DATA, "the .npy header is damaged: it has no fortran_order");
+    npy->fortran_order = order[0] == 'T';
+    GpLayout checked = npy->layout;
+    if (!gp_layout_complete(&checked, error))
+        return false;
+    npy->stored.dtype = checked.dtype;
+    npy->stored.rows = 1;
+    npy->stored.row_bytes = gp_layout_bytes(&checked);
+    size_t held = reader->file_bytes - npy->stored.offset;
+    g_autofree char *declared = gp_layout_describe(&checked);
+    if (held != npy->stored.row_bytes)
+        return gp_fail(error, GP_ERROR_DATA, "%s takes %zu bytes and the file has %zu; %s", declared,
+                       npy->stored.row_bytes, held,
+                       held < npy->stored.row_bytes ? "it is truncated" : "save one array per file");
+    reader->frames = 1;
+    return true;
+}
+
+static bool describe_npy(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
+    frame->layout = ((NpyReader *)reader)->layout;
+    return true;
+}
+
+static void from_fortran_order(const GpLayout *layout, const char *in, char *out) {
+    size_t n[GP_MAX_AXES] = {1, 1, 1, 1}, size = gp_dtype_size(layout->dtype);
+    memcpy(n + GP_MAX_AXES - layout->rank, layout->shape, (size_t)layout->rank * sizeof *n);
+    for (size_t i = 0; i < n[0]; i++)
+        for (size_t j = 0; j < n[1]; j++)
+            for (size_t k = 0; k < n[2]; k++)
+                for (size_t l = 0; l < n[3]; l++, out += size)
+                    memcpy(out, in + (((l * n[2] + k) * n[1] + j) * n[0] + i) * size, size);
+}
+
+static bool read_npy(GpReader *reader, size_t index, void *data, GError **error) {
+    const NpyReader *npy = (NpyReader *)reader;
+    if (!npy->fortran_order || npy->stored.row_bytes == 0)
+        return gp_stored_read(reader, &npy->stored, data, error);
+    g_autofree char *stored = g_try_malloc(npy->stored.row_bytes);
+    if (!stored)
+        return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory to reorder a Fortran array");
+    if (!gp_stored_read(reader, &npy->stored, stored, error))
+        return false;
+    from_fortran_order(&npy->layout, stored, data);
+    return true;
+}
+
+const GpReaderType gp_npy_reader = {.name = "NumPy",
+                                    .size = sizeof(NpyReader),
+                                    .recognises = recognises,
+                                    .open = open_npy,
+                                    .describe = describe_npy,
+                                    .read = read_npy};
+
+static bool write_header(GpOutput *output, const GpLayout *layout, GpDtype dtype, GError **error) {
+    g_autoptr(GString) header = g_string_new_len(MAGIC "\1\0\0\0", 10);
+    size_t size = gp_dtype_size(dtype);
+    g_string_append_printf(header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
+                           size == 1 ? '|' : '<', gp_dtype_is_complex(dtype) ? 'c' : gp_dtype_kind(dtype), size);
+    for (int i = 0; i < layout->rank; i++)
+        g_string_append_printf(header, "%zu, ", layout->shape[i]);
+    g_string_append(header, "), }");
+    while (header->len % 64 != 63)
+        g_string_append_c(header, ' ');
+    g_string_append_c(header, '\n');
+    header->str[8] = (char)(header->len - 10); /* always under 256 */
+    return gp_output_write(output, header->str, header->len, error);
+}
+
+/* NumPy has no complex integers. complex64 holds them exactly. */
+static bool write_npy(GpWriter *writer, const GpFrame *frame, GError **error) {
+    GpDtype dtype = frame->layout.dtype;
+    bool widened = dtype == GP_CINT8 || dtype == GP_CINT16;
+    if (!write_header(&writer->output, &frame->layout, widened ? GP_COMPLEX64 : dtype, error))
+        return false;
+    if (!widened)
+        return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout), error);
+    float parts[16384];
+    for (size_t at = 0, end = 2 * gp_layout_count(&frame->layout); at < end; at += G_N_ELEMENTS(parts)) {
+        size_t count = MIN(G_N_ELEMENTS(parts), end - at);
+        for (size_t i = 0; i < count; i++)
+            parts[i] = (float)(dtype == GP_CINT8 ? ((const int8_t *)frame->data)[at + i]
+                                                 : ((const int16_t *)frame->data)[at + i]);
+        if (!gp_output_write(&writer->output, parts, count * sizeof *parts, error))
+            return false;
+    }
+    return true;
+}
+
+const GpWriterType gp_npy_writer = {.extensions = {".npy"}, .size = sizeof(GpWriter), .write = write_npy};

@@ -1,0 +1,141 @@
+#include "formats/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static char *temporary_name(const char *path) {
+    g_autofree char *folder = g_path_get_dirname(path);
+    return g_strdup_printf("%s/.gpipe-%08x%08x.part", folder, g_random_int(), g_random_int());
+}
+
+bool gp_output_open(GpOutput *output, const char *path, GError **error) {
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return gp_fail(error, GP_ERROR_IO, "%s: cannot write: it exists and is not a regular file", path);
+    g_autofree char *folder = g_path_get_dirname(path), *temporary = NULL;
+    if (g_mkdir_with_parents(folder, 0777) != 0)
+        return gp_fail_errno(error, "create its folder", path);
+    /* Naming a nameless file takes /proc. */
+    int fd = access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666) : -1;
+    if (fd < 0) {
+        temporary = temporary_name(path);
+        fd = open(temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    }
+    if (fd < 0)
+        return gp_fail_errno(error, "write", path);
+    *output = (GpOutput){g_strdup(path), g_steal_pointer(&temporary), fd};
+    return true;
+}
+
+bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(output->fd, (const char *)data + done, bytes - done);
+        if (written < 0 && errno != EINTR)
+            return gp_fail_errno(error, "write", output->path);
+        done += (size_t)MAX(written, 0);
+    }
+    return true;
+}
+
+/* Fails with EEXIST rather than replace anything. */
+static bool take_free_name(GpOutput *output, const char *name) {
+    if (!output->temporary) {
+        char self[40];
+        g_snprintf(self, sizeof self, "/proc/self/fd/%d", output->fd);
+        return linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    }
+    if (renameat2(AT_FDCWD, output->temporary, AT_FDCWD, name, RENAME_NOREPLACE) == 0) {
+        g_clear_pointer(&output->temporary, g_free);
+        return true;
+    }
+    return errno != EEXIST && link(output->temporary, name) == 0; /* NFS has only this way */
+}
+
+static bool replace(GpOutput *output) {
+    if (!output->temporary) {
+        if (take_free_name(output, output->path))
+            return true;
+        if (errno != EEXIST)
+            return false;
+        g_autofree char *temporary = temporary_name(output->path);
+        if (!take_free_name(output, temporary))
+            return false;
+        output->temporary = g_steal_pointer(&temporary);
+    }
+    if (rename(output->temporary, output->path) != 0)
+        return false;
+    g_clear_pointer(&output->temporary, g_free);
+    return true;
+}
+
+static char *numbered_name(const char *path, size_t number) {
+    const char *dot = strrchr(path, '.');
+    int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+    return number ? g_strdup_printf("%.*s_%zu%s", stem, path, number, path + stem) : g_strdup(path);
+}
+
+static bool numbered_exists(const char *path, size_t number) {
+    g_autofree char *name = numbered_name(path, number);
+    return access(name, F_OK) == 0;
+}
+
+/* By bisection, so that an archive of n files does not cost n looks for each new one. */
+static size_t free_number(const char *path) {
+    size_t taken = 0, free = 1;
+    if (!numbered_exists(path, 0))
+        return 0;
+    for (; numbered_exists(path, free); free *= 2)
+        taken = free;
+    while (free - taken > 1) {
+        size_t middle = taken + (free - taken) / 2;
+        *(numbered_exists(path, middle) ? &taken : &free) = middle;
+    }
+    return free;
+}
+
+static bool take_numbered_name(GpOutput *output) {
+    for (size_t number = free_number(output->path);; number++) {
+        g_autofree char *name = numbered_name(output->path, number);
+        if (take_free_name(output, name)) {
+            g_free(output->path);
+            output->path = g_steal_pointer(&name);
+            return true;
+        }
+        if (errno != EEXIST)
+            return false;
+    }
+}
+
+static bool sync_folder(const char *path) {
+    g_autofree char *folder = g_path_get_dirname(path);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && (fsync(fd) == 0) & (close(fd) == 0);
+}
+
+bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError **error) {
+    /* Network file systems report a full disk when a descriptor closes. */
+    int copy = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
+    bool ok = copy >= 0 && close(copy) == 0 && (!sync || fsync(output->fd) == 0);
+    if (ok && if_exists == GP_REPLACE)
+        ok = replace(output);
+    else if (ok && if_exists == GP_NUMBER)
+        ok = take_numbered_name(output);
+    else if (ok)
+        ok = take_free_name(output, output->path) || (errno == EEXIST && if_exists == GP_SKIP);
+    return (ok && (!sync || sync_folder(output->path))) || gp_fail_errno(error, "write", output->path);
+}
+
+void gp_output_close(GpOutput *output) {
+    if (!output->path)
+        return;
+    if (output->temporary)
+        unlink(output->temporary);
+    close(output->fd);
+    g_free(output->temporary);
+    g_free(output->path);
+    *output = (GpOutput){0};
+}

@@ -1,0 +1,26 @@
+/* A file that appears whole or not at all. It has no name until it is committed, so even kill -9
+ * leaves nothing behind. Where the file system cannot do that, it is a hidden .part file. */
+#pragma once
+
+#include "core/error.h"
+
+typedef enum { GP_REPLACE, GP_SKIP, GP_FAIL, GP_NUMBER } GpIfExists;
+
+typedef struct {
+    char *path;      /* NULL when closed */
+    char *temporary; /* NULL if the file has no name */
+    int fd;
+} GpOutput;
+
+/* Creates the folders on the way. */
+bool gp_output_open(GpOutput *output, const char *path, GError **error);
+bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error);
+
+/* Gives the file its name. GP_NUMBER takes the first free one of a.tif, a_1.tif, a_2.tif... and
+ * updates `path`. With `sync`, the file and its name are on the disk when this returns. */
+bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError **error);
+
+/* Discards the file unless it was committed. */
+void gp_output_close(GpOutput *output);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GpOutput, gp_output_close)

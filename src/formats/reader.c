@@ -1,0 +1,75 @@
+#include "formats/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The last takes whatever the others leave. */
+static const GpReaderType *const types[] = {&gp_npy_reader, &gp_raw_reader};
+
+bool gp_has_extension(const char *path, const char *extension) {
+    size_t length = strlen(path), tail = strlen(extension);
+    return length >= tail && g_ascii_strcasecmp(path + length - tail, extension) == 0;
+}
+
+static bool open_file(GpReader *file, char *head, GError **error) {
+    struct stat status;
+    file->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not hang us */
+    if (file->fd < 0 || fstat(file->fd, &status) != 0)
+        return gp_fail_errno(error, "read", file->path);
+    if (!S_ISREG(status.st_mode))
+        return gp_fail(error, GP_ERROR_DATA, "%s: not a regular file; give a file or a glob", file->path);
+    if (status.st_size == 0)
+        return gp_fail(error, GP_ERROR_DATA, "%s: the file is empty", file->path);
+    file->file_bytes = (size_t)status.st_size;
+    return pread(file->fd, head, GP_HEAD_BYTES, 0) >= 0 || gp_fail_errno(error, "read", file->path);
+}
+
+static bool name_file(const GpReader *reader, bool ok, GError **error) {
+    if (!ok)
+        g_prefix_error(error, "%s: ", reader->path);
+    return ok;
+}
+
+GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *pool, GError **error) {
+    g_autoptr(GpReader) file = g_new(GpReader, 1);
+    *file = (GpReader){.path = g_strdup(path), .pool = pool};
+    if (hints)
+        file->hints = *hints;
+    char head[GP_HEAD_BYTES] = {0};
+    if (!open_file(file, head, error))
+        return NULL;
+    const GpReaderType *const *type = types;
+    while ((*type)->recognises && !(*type)->recognises(file, head))
+        type++;
+    file = g_realloc(file, (*type)->size);
+    memset(file + 1, 0, (*type)->size - sizeof *file);
+    file->type = *type;
+    return name_file(file, file->type->open(file, error), error) ? g_steal_pointer(&file) : NULL;
+}
+
+bool gp_reader_describe(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
+    if (!reader->type->describe(reader, index, frame, error))
+        return name_file(reader, false, error);
+    GpLayout *layout = &frame->layout;
+    if (!layout->axes[0])
+        g_strlcpy(layout->axes, reader->hints.layout.axes, sizeof layout->axes);
+    return name_file(reader, gp_layout_complete(layout, error), error);
+}
+
+bool gp_reader_read(GpReader *reader, size_t index, void *data, GError **error) {
+    return name_file(reader, reader->type->read(reader, index, data, error), error);
+}
+
+void gp_reader_close(GpReader *reader) {
+    if (!reader)
+        return;
+    if (reader->type && reader->type->close)
+        reader->type->close(reader);
+    if (reader->fd >= 0)
+        close(reader->fd);
+    g_free(reader->path);
+    g_free(reader);
+}

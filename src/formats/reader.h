@@ -1,0 +1,54 @@
+/* Files to frames. A reader says what a frame is, then reads it into the caller's memory. */
+#pragma once
+
+#include "core/frame.h"
+#include "core/pool.h"
+
+typedef enum { GP_LITTLE_ENDIAN, GP_BIG_ENDIAN } GpByteOrder;
+
+/* What the user knows about files that do not describe themselves. All of it is optional. */
+typedef struct {
+    GpLayout layout;
+    int64_t offset, row_header;
+    GpByteOrder byte_order;
+} GpReadHints;
+
+typedef struct GpReaderType GpReaderType;
+
+/* Formats extend this. */
+typedef struct {
+    const GpReaderType *type;
+    char *path;
+    int fd;
+    size_t file_bytes;
+    size_t frames;
+    GpReadHints hints;
+    GpPool *pool; /* shares out large reads, unless NULL */
+} GpReader;
+
+enum { GP_HEAD_BYTES = 16 };
+
+struct GpReaderType {
+    const char *name;
+    size_t size;
+    /* `head` is the start of the file, padded with zeros. */
+    bool (*recognises)(const GpReader *reader, const char *head);
+    bool (*open)(GpReader *reader, GError **error);
+    /* Sets the layout, in which the axes may be left empty, and any meta. */
+    bool (*describe)(GpReader *reader, size_t index, GpFrame *frame, GError **error);
+    bool (*read)(GpReader *reader, size_t index, void *data, GError **error);
+    void (*close)(GpReader *reader); /* optional; also called after a failed open */
+};
+
+extern const GpReaderType gp_npy_reader, gp_raw_reader;
+
+/* Errors from these name the file. `hints` and `pool` may be NULL. */
+GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *pool, GError **error);
+bool gp_reader_describe(GpReader *reader, size_t index, GpFrame *frame, GError **error);
+bool gp_reader_read(GpReader *reader, size_t index, void *data, GError **error);
+void gp_reader_close(GpReader *reader);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpReader, gp_reader_close)
+
+/* In any letter case. `extension` has its dot. */
+bool gp_has_extension(const char *path, const char *extension);

@@ -1,0 +1,66 @@
+#include "formats/stored.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum { PIECE_BYTES = 4 << 20, ENDED_EARLY = -1 };
+
+/* 0, an errno or ENDED_EARLY. */
+static int read_all(int fd, char *data, size_t bytes, size_t offset) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(fd, data + done, bytes - done, (off_t)(offset + done));
+        if (got == 0)
+            return ENDED_EARLY;
+        if (got < 0 && errno != EINTR)
+            return errno;
+        done += (size_t)MAX(got, 0);
+    }
+    return 0;
+}
+
+static bool check_status(int status, GError **error) {
+    if (status == ENDED_EARLY)
+        return gp_fail(error, GP_ERROR_DATA, "the file is truncated: it ends inside its data");
+    return status == 0 || gp_fail(error, GP_ERROR_IO, "cannot read: %s", g_strerror(status));
+}
+
+bool gp_read_at(int fd, void *data, size_t bytes, size_t offset, GError **error) {
+    return check_status(read_all(fd, data, bytes, offset), error);
+}
+
+typedef struct {
+    int fd;
+    const GpStored *stored;
+    char *data;
+    atomic_int *status;
+} Job;
+
+static void read_bytes(const void *args, size_t begin, size_t end, int worker) {
+    const Job *job = args;
+    const GpStored *stored = job->stored;
+    for (size_t at = begin; at < end;) {
+        size_t row = at / stored->row_bytes;
+        size_t stop = stored->row_header ? MIN(end, (row + 1) * stored->row_bytes) : end;
+        int status = read_all(job->fd, job->data + at, stop - at,
+                              stored->offset + (row + 1) * stored->row_header + at);
+        if (status != 0) {
+            atomic_store(job->status, status);
+            return;
+        }
+        at = stop;
+    }
+    if (stored->byte_order == GP_BIG_ENDIAN)
+        gp_dtype_swap_bytes(stored->dtype, job->data + begin, (end - begin) / gp_dtype_size(stored->dtype));
+}
+
+bool gp_stored_read(const GpReader *reader, const GpStored *stored, void *data, GError **error) {
+    atomic_int status = 0;
+    Job job = {reader->fd, stored, data, &status};
+    size_t bytes = stored->rows * stored->row_bytes;
+    if (reader->pool)
+        gp_pool_run(reader->pool, read_bytes, &job, bytes, PIECE_BYTES);
+    else
+        read_bytes(&job, 0, bytes, 0);
+    return check_status(atomic_load(&status), error);
+}

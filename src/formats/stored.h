@@ -1,0 +1,17 @@
+/* Uncompressed arrays at known places in a file, which is what several formats come down to. */
+#pragma once
+
+#include "formats/reader.h"
+
+typedef struct {
+    size_t offset;
+    size_t rows, row_bytes;
+    size_t row_header; /* bytes to skip before each row */
+    GpDtype dtype;
+    GpByteOrder byte_order;
+} GpStored;
+
+/* Large arrays are read by all of the reader's threads. */
+bool gp_stored_read(const GpReader *reader, const GpStored *stored, void *data, GError **error);
+
+bool gp_read_at(int fd, void *data, size_t bytes, size_t offset, GError **error);

@@ -1,0 +1,118 @@
+#include "formats/writer.h"
+#include "io/sink.h"
+
+#include <string.h>
+
+typedef struct {
+    GpTemplate *path;
+    GpIfExists if_exists;
+    bool sync;
+} Options;
+
+static const char *const if_exists_choices[] = {"replace", "skip", "fail", "number", NULL};
+
+static const GpOption options[] = {
+    {GP_OPTION(Options, path, OUTPUT), .required = true,
+     .help = "The file, with placeholders. Its extension chooses the format."},
+    {GP_OPTION(Options, if_exists, CHOICE), .fallback = "replace", .choices = if_exists_choices,
+     .help = "What to do about a file from before the run. `number` writes a_1.tif, a_2.tif and so on."},
+    {GP_OPTION(Options, sync, BOOL), .fallback = "false",
+     .help = "Wait until each file is on the disk, so that it survives a power cut."},
+    {0}};
+
+typedef struct {
+    GpSink base;
+    const Options *options;
+    GpLedger *ledger;
+    /* The file that consecutive frames share. Without a writer, it is skipped or has failed. */
+    char *path;
+    GpWriter *writer;
+    GError *failure;
+    GPtrArray *tickets; /* of the frames in it, which are not out until it has its name */
+} FileSink;
+
+static bool accepts(const GpWriterType *type, const GpLayout *layout, GError **error) {
+    return type && (!layout || !type->accepts || type->accepts(layout, error));
+}
+
+static const char *destination(const void *parsed) {
+    return gp_template_node(((const Options *)parsed)->path)->text;
+}
+
+static bool check(const void *parsed, const GpLayout *layout, GError **error) {
+    const char *path = destination(parsed);
+    bool extension_varies = g_str_has_suffix(path, "}") && strstr(path, "{meta.");
+    return extension_varies || accepts(gp_writer_type(path, error), layout, error);
+}
+
+static GpSink *open_sink(const void *parsed, const GpIoContext *context, GError **error) {
+    FileSink *sink = g_new0(FileSink, 1);
+    sink->base.type = &gp_file_sink;
+    sink->options = parsed;
+    sink->ledger = context->ledger;
+    sink->tickets = g_ptr_array_new_with_free_func((GDestroyNotify)gp_ticket_unref);
+    return &sink->base;
+}
+
+/* The frames in a file share its fate. */
+static void settle_tickets(FileSink *sink) {
+    g_clear_pointer(&sink->writer, gp_writer_close);
+    for (guint i = 0; sink->failure && i < sink->tickets->len; i++)
+        gp_ticket_fail(g_ptr_array_index(sink->tickets, i), sink->failure->message);
+    g_ptr_array_set_size(sink->tickets, 0);
+}
+
+static void finish_file(GpSink *base) {
+    FileSink *sink = (FileSink *)base;
+    if (sink->writer)
+        gp_output_commit(&sink->writer->output, sink->options->if_exists, sink->options->sync, &sink->failure);
+    settle_tickets(sink);
+    g_clear_error(&sink->failure);
+    g_clear_pointer(&sink->path, g_free);
+}
+
+static bool start_file(FileSink *sink, const GpWriterType *type, GError **error) {
+    GpIfExists if_exists = sink->options->if_exists;
+    if (if_exists != GP_NUMBER && !gp_ledger_claim(sink->ledger, sink->path, error))
+        return false;
+    if ((if_exists == GP_SKIP || if_exists == GP_FAIL) && g_file_test(sink->path, G_FILE_TEST_EXISTS))
+        return if_exists == GP_SKIP ||
+               gp_fail(error, GP_ERROR_IO, "%s: the file exists; remove it, or change if_exists", sink->path);
+    sink->writer = gp_writer_open(type, sink->path, error);
+    return sink->writer != NULL;
+}
+
+static bool write_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GError **error) {
+    FileSink *sink = (FileSink *)base;
+    g_autofree char *path = gp_template_fill(sink->options->path, frame, error);
+    const GpWriterType *type = path ? gp_writer_type(path, error) : NULL;
+    if (!accepts(type, &frame->layout, error))
+        return false;
+    if (g_strcmp0(path, sink->path) != 0) {
+        finish_file(base);
+        sink->path = g_steal_pointer(&path);
+        start_file(sink, type, &sink->failure);
+    }
+    g_ptr_array_add(sink->tickets, gp_ticket_ref(ticket));
+    if (!sink->writer || !type->write(sink->writer, frame, &sink->failure))
+        settle_tickets(sink);
+    if (!type->appends)
+        finish_file(base);
+    return true;
+}
+
+static void close_sink(GpSink *base) {
+    finish_file(base);
+    g_ptr_array_unref(((FileSink *)base)->tickets);
+    g_free(base);
+}
+
+const GpSinkType gp_file_sink = {
+    {"file", "Writes .tif, .npy, .raw or .png files, each whole or not at all.", options, sizeof(Options)},
+    .check = check,
+    .destination = destination,
+    .open = open_sink,
+    .write = write_frame,
+    .end_series = finish_file,
+    .close = close_sink,
+};

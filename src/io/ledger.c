@@ -1,0 +1,57 @@
+#include "io/ledger.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct GpLedger {
+    pthread_mutex_t lock;
+    GHashTable *inputs, *outputs;
+};
+
+GpLedger *gp_ledger_new(void) {
+    GpLedger *ledger = g_new(GpLedger, 1);
+    pthread_mutex_init(&ledger->lock, NULL);
+    ledger->inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    ledger->outputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return ledger;
+}
+
+void gp_ledger_free(GpLedger *ledger) {
+    if (!ledger)
+        return;
+    g_hash_table_unref(ledger->inputs);
+    g_hash_table_unref(ledger->outputs);
+    g_free(ledger);
+}
+
+/* Follows links as far as the path exists. */
+static char *true_path(const char *path) {
+    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    if (real || strcmp(folder, path) == 0)
+        return g_strdup(real ? real : path);
+    g_autofree char *true_folder = true_path(folder);
+    g_autofree char *joined = g_canonicalize_filename(name, true_folder);
+    g_autofree char *resolved = realpath(joined, NULL); /* new/../link exists once .. is gone */
+    return g_strdup(resolved ? resolved : joined);
+}
+
+void gp_ledger_protect(GpLedger *ledger, const char *input) {
+    char *path = true_path(input);
+    pthread_mutex_lock(&ledger->lock);
+    g_hash_table_add(ledger->inputs, path);
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+bool gp_ledger_claim(GpLedger *ledger, const char *path, GError **error) {
+    g_autofree char *key = true_path(path);
+    pthread_mutex_lock(&ledger->lock);
+    bool is_input = g_hash_table_contains(ledger->inputs, key);
+    bool is_new = !is_input && g_hash_table_add(ledger->outputs, g_steal_pointer(&key));
+    pthread_mutex_unlock(&ledger->lock);
+    if (is_input)
+        return gp_fail(error, GP_ERROR_IO, "%s: this is an input of the run; write to another path", path);
+    return is_new || gp_fail(error, GP_ERROR_IO,
+                             "%s: this run has already used that path; put {seq} or {stem} in it", path);
+}

@@ -1,0 +1,57 @@
+/* Where frames come from. A source announces a frame, then reads it straight into a slot. */
+#pragma once
+
+#include "core/component.h"
+#include "io/ledger.h"
+
+/* Every source's options start with these. */
+typedef struct {
+    GpLayout layout; /* whatever of it was declared */
+    json_t *meta;
+} GpSourceDefaults;
+
+// clang-format off
+#define GP_SOURCE_DEFAULT_OPTIONS                                                                  \
+    {"dtype", GP_OPTION_DTYPE, offsetof(GpSourceDefaults, layout.dtype),                           \
+     .help = "The element type, for data that does not state it."},                                \
+    {"shape", GP_OPTION_SHAPE, offsetof(GpSourceDefaults, layout),                                 \
+     .help = "A frame's shape, for data that does not state it. `auto` takes the whole file."},    \
+    {"axes", GP_OPTION_AXES, offsetof(GpSourceDefaults, layout.axes),                              \
+     .help = "The axes, for data that does not state them. Otherwise x, yx, yxb or zyxb."},        \
+    {GP_OPTION(GpSourceDefaults, meta, JSON), .help = "Added to each frame's meta."}
+// clang-format on
+
+typedef enum {
+    GP_NEXT_FRAME,
+    GP_NEXT_BAD_FRAME, /* it has a seq and perhaps an input, and the error says what is wrong */
+    GP_NEXT_END,
+} GpNext;
+
+typedef struct GpSourceType GpSourceType;
+
+/* Sources extend this. */
+typedef struct {
+    const GpSourceType *type;
+} GpSource;
+
+/* What sources and sinks are opened with. It and their options outlive them. */
+typedef struct {
+    const char *pipeline_name;
+    GpLedger *ledger;
+} GpIoContext;
+
+struct GpSourceType {
+    GpComponent component;
+    GpSource *(*open)(const void *options, const GpIoContext *context, GError **error);
+    /* Fills in all of the zeroed `frame` but its data. */
+    GpNext (*next)(GpSource *source, GpFrame *frame, GError **error);
+    /* The data of the frame last announced. A frame that has failed is never read. */
+    bool (*read)(GpSource *source, void *data, GError **error);
+    void (*close)(GpSource *source);
+};
+
+extern const GpSourceType gp_file_source;
+extern const GpComponent *const gp_source_registry[];
+
+/* Gives the frame the default meta that it lacks. */
+void gp_source_add_meta(const GpSourceDefaults *defaults, GpFrame *frame);

@@ -1,0 +1,277 @@
+#include "pipeline/pipeline.h"
+
+#include "core/yaml_reader.h"
+#include "pipeline/variables.h"
+
+#include <string.h>
+
+static const char *const top_keys[] = {"name", "vars", "source", "stages", "sinks", NULL};
+static const char *const stage_keys[] = {"id", "from", NULL}, *const sink_keys[] = {"from", NULL};
+
+/* `name` or `name: {options}`. */
+typedef struct {
+    const GpComponent *component;
+    const GpNode *options;
+    GpPlace place;
+} Entry;
+
+static bool read_entry(const GpNode *node, const char *kind, GpRegistry registry, Entry *entry,
+                       GError **error) {
+    bool has_options = node->kind == GP_NODE_MAP && gp_node_length(node) > 0;
+    if (has_options && gp_node_length(node) > 1)
+        return gp_fail_at(error, gp_node_key(node, 1)->place,
+                          "'%s' stands beside '%s'; indent options under their %s, and start each "
+                          "item of a list with -",
+                          gp_node_key(node, 1)->text, gp_node_key(node, 0)->text, kind);
+    const GpNode *name = has_options ? gp_node_key(node, 0) : node;
+    if (name->kind != GP_NODE_SCALAR)
+        return gp_fail_at(error, node->place, "this is not a %s; write %s: {...}", kind, registry[0]->name);
+    *entry = (Entry){NULL, has_options ? gp_node_item(node, 0) : NULL, name->place};
+    g_autoptr(GPtrArray) known = g_ptr_array_new();
+    for (GpRegistry component = registry; *component; component++) {
+        if (strcmp((*component)->name, name->text) == 0) {
+            entry->component = *component;
+            return true;
+        }
+        g_ptr_array_add(known, (char *)(*component)->name);
+    }
+    g_ptr_array_add(known, NULL);
+    gp_set_unknown_error(error, name->place, kind, name->text, (const char *const *)known->pdata);
+    return false;
+}
+
+static bool parse_options(const GpPipeline *pipeline, const Entry *entry, const char *const *extra,
+                          void **options, GError **error) {
+    const GpComponent *component = entry->component;
+    GpResolver resolver = {.pipeline_name = pipeline->name, .files = pipeline->files};
+    *options = g_malloc0(component->size);
+    return gp_options_parse(component->options, entry->options, component->name, entry->place, extra,
+                            &resolver, *options, error);
+}
+
+/* A copy of `options`, which may be null, with another path. It takes `path`. */
+static GpNode *with_path(const GpNode *options, GpNode *path) {
+    GpNode *copy = gp_node_new(GP_NODE_MAP, path->place);
+    for (size_t i = 0; options && options->kind == GP_NODE_MAP && i < gp_node_length(options); i++)
+        gp_node_set(copy, gp_node_ref(gp_node_key(options, i)), gp_node_ref(gp_node_item(options, i)));
+    gp_node_set(copy, gp_node_new_scalar("path", path->place), path);
+    return copy;
+}
+
+static bool load_source(GpPipeline *pipeline, char *const *inputs, GError **error) {
+    const GpNode *node = gp_node_get(pipeline->root, "source");
+    Entry entry = {&gp_file_source.component, NULL, pipeline->root->place};
+    if (gp_node_is_null(node) && !inputs)
+        return gp_fail_at(error, entry.place, "there is no source; add source: {file: {path: ...}}, or give -i");
+    if (!gp_node_is_null(node) && !read_entry(node, "source", gp_source_registry, &entry, error))
+        return false;
+    g_autoptr(GpNode) replaced = NULL;
+    if (inputs) {
+        GpNode *paths = gp_node_new(GP_NODE_LIST, (GpPlace){"-i", 0, 0});
+        for (char *const *input = inputs; *input; input++)
+            gp_node_append(paths, gp_node_new_argument(*input, "-i"));
+        entry.options = replaced = with_path(entry.options, paths);
+    }
+    pipeline->source = (const GpSourceType *)entry.component;
+    if (!parse_options(pipeline, &entry, NULL, (void **)&pipeline->source_options, error))
+        return false;
+    const GpLayout *layout = &pipeline->source_options->layout;
+    if (layout->rank && layout->axes[0] && (int)strlen(layout->axes) != layout->rank)
+        return gp_fail_at(error, gp_node_get(entry.options, "axes")->place,
+                          "axes '%s' do not fit a shape of %d sizes; give a letter for each", layout->axes,
+                          layout->rank);
+    return true;
+}
+
+char *gp_pipeline_port_name(const GpPipeline *pipeline, GpPort port) {
+    if (port.stage == GP_SOURCE)
+        return g_strdup("source");
+    const GpStageNode *node = &pipeline->stages[port.stage];
+    return node->type->outputs ? g_strconcat(node->id, ".", node->type->outputs[port.output], NULL)
+                               : g_strdup(node->id);
+}
+
+/* Looks among the first `stages` stages. Without a name, it is the last of them. */
+static bool find_port(const GpPipeline *pipeline, int stages, const GpNode *name, GpPort *port,
+                      GError **error) {
+    *port = (GpPort){stages - 1, 0};
+    if (gp_node_is_null(name))
+        return true;
+    if (name->kind != GP_NODE_SCALAR)
+        return gp_fail_at(error, name->place, "from names one input; give source, an id or id.output");
+    g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
+    for (int stage = GP_SOURCE; stage < stages; stage++) {
+        const GpStageNode *node = stage == GP_SOURCE ? NULL : &pipeline->stages[stage];
+        for (int output = 0; output < (node ? gp_stage_output_count(node->type) : 1); output++) {
+            *port = (GpPort){stage, output};
+            char *full = gp_pipeline_port_name(pipeline, *port);
+            g_ptr_array_add(known, full);
+            if (strcmp(full, name->text) == 0 || (node && strcmp(node->id, name->text) == 0))
+                return true;
+        }
+    }
+    g_ptr_array_add(known, NULL);
+    gp_set_unknown_error(error, name->place, "earlier stage", name->text, (const char *const *)known->pdata);
+    return false;
+}
+
+static bool id_is_taken(const GpPipeline *pipeline, const char *id) {
+    for (int i = 0; i < pipeline->stage_count; i++)
+        if (strcmp(pipeline->stages[i].id, id) == 0)
+            return true;
+    return strcmp(id, "source") == 0;
+}
+
+static char *choose_id(const GpPipeline *pipeline, const Entry *entry, GError **error) {
+    const GpNode *given = gp_node_get(entry->options, "id");
+    if (gp_node_is_null(given)) {
+        char *id = g_strdup(entry->component->name);
+        for (int repeat = 2; id_is_taken(pipeline, id); repeat++) {
+            g_free(id);
+            id = g_strdup_printf("%s_%d", entry->component->name, repeat);
+        }
+        return id;
+    }
+    if (given->kind != GP_NODE_SCALAR || !g_regex_match_simple("^[\\w-]+\\z", given->text, 0, 0))
+        gp_set_error_at(error, given->place, "this cannot be an id; use letters, digits, _ and -");
+    else if (id_is_taken(pipeline, given->text))
+        gp_set_error_at(error, given->place, "the id '%s' is taken; choose another", given->text);
+    else
+        return g_strdup(given->text);
+    return NULL;
+}
+
+GpStage *gp_pipeline_make_stage(const GpStageNode *node, GpResolver *resolver, GError **error) {
+    const GpComponent *component = &node->type->component;
+    g_autoptr(GpStage) stage = gp_stage_new(node->type);
+    resolver->deferred = false;
+    if (!gp_options_parse(component->options, node->options, component->name, node->place, stage_keys,
+                          resolver, stage->self, error))
+        return NULL;
+    if (resolver->deferred || !node->type->load || node->type->load(stage, error))
+        return g_steal_pointer(&stage);
+    g_prefix_error(error, "%s: ", node->id);
+    gp_prefix_place(error, node->place);
+    return NULL;
+}
+
+static bool load_stage(GpPipeline *pipeline, const GpNode *item, GError **error) {
+    Entry entry;
+    if (!read_entry(item, "stage", gp_stage_registry, &entry, error))
+        return false;
+    char *id = choose_id(pipeline, &entry, error);
+    if (!id)
+        return false;
+    int index = pipeline->stage_count++;
+    GpStageNode *node = &pipeline->stages[index];
+    *node = (GpStageNode){(const GpStageType *)entry.component, id, entry.options, entry.place, .inputs = 1};
+    GpResolver resolver = {.pipeline_name = pipeline->name, .files = pipeline->files};
+    g_autoptr(GpStage) trial = gp_pipeline_make_stage(node, &resolver, error);
+    pipeline->varies |= resolver.deferred;
+    return trial && find_port(pipeline, index, gp_node_get(entry.options, "from"), &node->from[0], error);
+}
+
+static bool add_sink(GpPipeline *pipeline, const Entry *entry, GError **error) {
+    GpSinkNode *sink = &pipeline->sinks[pipeline->sink_count++];
+    *sink = (GpSinkNode){(const GpSinkType *)entry->component, .place = entry->place};
+    if (!parse_options(pipeline, entry, sink_keys, &sink->options, error) ||
+        !find_port(pipeline, pipeline->stage_count, gp_node_get(entry->options, "from"), &sink->from, error))
+        return false;
+    if (!sink->type->check || sink->type->check(sink->options, NULL, error))
+        return true;
+    gp_prefix_place(error, sink->place);
+    return false;
+}
+
+static bool load_sink(GpPipeline *pipeline, const GpNode *item, GError **error) {
+    Entry entry;
+    return read_entry(item, "sink", gp_sink_registry, &entry, error) && add_sink(pipeline, &entry, error);
+}
+
+static bool load_sink_port(GpPipeline *pipeline, const GpNode *item, GError **error) {
+    Entry entry;
+    return read_entry(item, "sink", gp_sink_registry, &entry, error) &&
+           find_port(pipeline, pipeline->stage_count, gp_node_get(entry.options, "from"),
+                     &pipeline->sinks[pipeline->sink_count++].from, error);
+}
+
+static bool load_list(GpPipeline *pipeline, const char *key, size_t limit,
+                      bool (*load)(GpPipeline *, const GpNode *, GError **), GError **error) {
+    const GpNode *list = gp_node_get(pipeline->root, key);
+    if (!gp_node_is_null(list) && list->kind != GP_NODE_LIST)
+        return gp_fail_at(error, list->place, "%s is not a list; start each item with -", key);
+    if (gp_node_length(list) > limit)
+        return gp_fail_at(error, list->place, "there are too many %s; keep to %zu", key, limit);
+    for (size_t i = 0; i < gp_node_length(list); i++)
+        if (!load(pipeline, gp_node_item(list, i), error))
+            return false;
+    return true;
+}
+
+static bool load_sinks(GpPipeline *pipeline, const GpOverrides *overrides, GError **error) {
+    if (overrides->output) {
+        g_autoptr(GpNode) options = with_path(NULL, gp_node_new_argument(overrides->output, "-o"));
+        return add_sink(pipeline, &(Entry){&gp_file_sink.component, options, options->place}, error);
+    }
+    if (!load_list(pipeline, "sinks", GP_MAX_SINKS, overrides->stages_only ? load_sink_port : load_sink, error))
+        return false;
+    if (pipeline->sink_count == 0 && overrides->stages_only)
+        pipeline->sinks[pipeline->sink_count++].from = (GpPort){pipeline->stage_count - 1, 0};
+    return pipeline->sink_count > 0 ||
+           gp_fail_at(error, pipeline->root->place, "there are no sinks; add sinks: [file: {path: ...}], or give -o");
+}
+
+static bool load_name(GpPipeline *pipeline, GError **error) {
+    const GpNode *name = gp_node_get(pipeline->root, "name");
+    if (!gp_node_is_null(name)) {
+        pipeline->name = g_strdup(name->text);
+        return (name->text && name->text[0]) || gp_fail_at(error, name->place, "this cannot be a name; give text");
+    }
+    pipeline->name = g_path_get_basename(pipeline->path);
+    char *dot = strrchr(pipeline->name, '.');
+    if (dot && dot != pipeline->name)
+        *dot = '\0';
+    return true;
+}
+
+GpPipeline *gp_pipeline_load(const char *path, const GpOverrides *overrides, GError **error) {
+    g_autoptr(GpNode) written = gp_yaml_load(path, error);
+    if (!written)
+        return NULL;
+    if (written->kind != GP_NODE_MAP) {
+        gp_set_error_at(error, written->place, "this is not a pipeline; write a mapping with source, stages and sinks");
+        return NULL;
+    }
+    if (!gp_options_parse(NULL, written, "the pipeline", written->place, top_keys, NULL, NULL, error))
+        return NULL;
+    g_autoptr(GpPipeline) pipeline = g_new0(GpPipeline, 1);
+    pipeline->path = g_strdup(path);
+    pipeline->files = gp_file_uses_new();
+    pipeline->root = gp_expand_variables(written, overrides->settings, error);
+    bool ok = pipeline->root && load_name(pipeline, error) &&
+              (overrides->stages_only || load_source(pipeline, overrides->inputs, error)) &&
+              load_list(pipeline, "stages", GP_MAX_STAGES, load_stage, error) &&
+              load_sinks(pipeline, overrides, error);
+    return ok ? g_steal_pointer(&pipeline) : NULL;
+}
+
+static void free_options(const GpComponent *component, void *options) {
+    if (options)
+        gp_options_clear(component->options, options);
+    g_free(options);
+}
+
+void gp_pipeline_free(GpPipeline *pipeline) {
+    if (!pipeline)
+        return;
+    free_options((const GpComponent *)pipeline->source, pipeline->source_options);
+    for (int i = 0; i < pipeline->stage_count; i++)
+        g_free(pipeline->stages[i].id);
+    for (int i = 0; i < pipeline->sink_count; i++)
+        free_options((const GpComponent *)pipeline->sinks[i].type, pipeline->sinks[i].options);
+    g_array_unref(pipeline->files);
+    gp_node_unref(pipeline->root);
+    g_free(pipeline->name);
+    g_free(pipeline->path);
+    g_free(pipeline);
+}

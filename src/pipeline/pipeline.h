@@ -1,0 +1,63 @@
+/* A pipeline file as a checked graph. Nothing here depends on a frame or a device. */
+#pragma once
+
+#include "io/sink.h"
+#include "stages/stage.h"
+
+enum { GP_MAX_STAGES = 256, GP_MAX_SINKS = 64 };
+
+/* An output of an earlier stage, or of the source. */
+typedef struct {
+    int stage, output;
+} GpPort;
+
+enum { GP_SOURCE = -1 };
+
+typedef struct {
+    const GpStageType *type;
+    char *id;
+    const GpNode *options;
+    GpPlace place;
+    int inputs;
+    GpPort from[GP_MAX_PORTS];
+} GpStageNode;
+
+typedef struct {
+    const GpSinkType *type;
+    void *options;
+    GpPlace place;
+    GpPort from;
+} GpSinkNode;
+
+typedef struct {
+    char *path, *name;
+    GpNode *root;
+    const GpSourceType *source;
+    GpSourceDefaults *source_options; /* the start of the source's own options */
+    int stage_count, sink_count;
+    GpStageNode stages[GP_MAX_STAGES];
+    GpSinkNode sinks[GP_MAX_SINKS];
+    GArray *files; /* GpFileUse: the parameter files that are the same for every frame */
+    bool varies;   /* a stage has a parameter file that depends on the frame */
+} GpPipeline;
+
+/* From the command line. Any of it may be NULL. */
+typedef struct {
+    char **settings; /* NAME=VALUE */
+    char **inputs;
+    char *output;
+    /* The caller brings frames and takes results: the source is left out, and each sink is just
+     * the port that it reads. */
+    bool stages_only;
+} GpOverrides;
+
+GpPipeline *gp_pipeline_load(const char *path, const GpOverrides *overrides, GError **error);
+void gp_pipeline_free(GpPipeline *pipeline);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpPipeline, gp_pipeline_free)
+
+/* A stage with its options parsed and, unless the resolver defers them, its files loaded. */
+GpStage *gp_pipeline_make_stage(const GpStageNode *node, GpResolver *resolver, GError **error);
+
+/* "source", "id" or "id.output". */
+char *gp_pipeline_port_name(const GpPipeline *pipeline, GpPort port);

@@ -1,0 +1,8 @@
+/* $name and ${name} in the values of a parsed pipeline. */
+#pragma once
+
+#include "core/node.h"
+
+/* A copy of `root` without its `vars` and with every variable expanded. `settings` holds
+ * NAME=VALUE strings from the command line and ends with NULL; it may be NULL. */
+GpNode *gp_expand_variables(const GpNode *root, char *const *settings, GError **error);

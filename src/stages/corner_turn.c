@@ -1,0 +1,29 @@
+#include "stages/stage.h"
+
+static bool shape(GpStage *stage, GError **error) {
+    if (!gp_stage_need_axes(stage, "yx", error))
+        return false;
+    const GpLayout *in = &stage->in[0];
+    GpLayout *out = &stage->out[0];
+    int y = gp_layout_find(in, 'y'), x = gp_layout_find(in, 'x');
+    out->shape[y] = in->shape[x];
+    out->shape[x] = in->shape[y];
+    out->axes[y] = 'x';
+    out->axes[x] = 'y';
+    return true;
+}
+
+static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
+    const GpLayout *in = &stage->in[0];
+    GpSwapAxesArgs args = {work->in[0], work->out[0],
+                           gp_layout_pair(in, gp_layout_find(in, 'y'), gp_layout_find(in, 'x')),
+                           gp_dtype_size(in->dtype)};
+    return gp_enqueue(work->stream, swap_axes, &args, error);
+}
+
+const GpStageType gp_corner_turn_stage = {
+    {.name = "corner_turn", .help = "Swaps the y and x axes, letters too, so yx becomes xy. Type and values stay."},
+    .keeps_values = true,
+    .shape = shape,
+    .enqueue = enqueue,
+};

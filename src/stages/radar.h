@@ -1,0 +1,36 @@
+/* The description of a stripmap radar that range and azimuth compression share. */
+#pragma once
+
+#include "core/options.h"
+#include "core/tags.h"
+
+#define GP_LIGHT_M_PER_S 299792458.0
+
+/* Values that were not given are NaN. */
+typedef struct {
+    double carrier_hz;
+    double range_sample_rate_hz;
+    double prf_hz;
+    double chirp_rate_hz_per_s;
+    double pulse_length_s;
+    double first_sample_delay_s;
+    double effective_velocity_m_per_s;
+    double doppler_centroid_hz;
+    double doppler_bandwidth_hz;
+    char *pulse_gain_file;
+} GpRadar;
+
+/* The same keys; each table requires those that its stage needs. */
+extern const GpOption gp_range_radar_fields[], gp_azimuth_radar_fields[];
+
+/* Catches values that cannot belong together, as wrong units give. */
+bool gp_radar_check(const GpRadar *radar, GError **error);
+
+/* The samples in a pulse. */
+size_t gp_radar_taps(const GpRadar *radar);
+
+/* The columns of a range-compressed line that saw the whole pulse. */
+GpInterval gp_radar_compressed_columns(const GpRadar *radar, size_t columns);
+
+/* Sets the `radar` and `spacing` tags. */
+void gp_radar_tag(const GpRadar *radar, json_t *tags);

@@ -1,0 +1,17 @@
+#include "stages/stage.h"
+
+/* In the order of the reference page. */
+#define STAGES(X)                                                                                  \
+    X(matched_filter)                                                                              \
+    X(corner_turn)                                                                                 \
+    X(range_compress)                                                                              \
+    X(azimuth_compress)                                                                            \
+    X(magnitude)                                                                                   \
+    X(multilook)                                                                                   \
+    X(stretch)
+
+#define DECLARE(name) extern const GpStageType gp_##name##_stage;
+STAGES(DECLARE)
+
+#define LIST(name) &gp_##name##_stage.component,
+const GpComponent *const gp_stage_registry[] = {STAGES(LIST) NULL};

@@ -1,0 +1,32 @@
+#include "stages/stage.h"
+
+int gp_stage_output_count(const GpStageType *type) {
+    return type->outputs ? (int)g_strv_length((char **)type->outputs) : 1;
+}
+
+GpStage *gp_stage_new(const GpStageType *type) {
+    GpStage *stage = g_new0(GpStage, 1);
+    stage->type = type;
+    stage->self = g_malloc0(type->component.size);
+    return stage;
+}
+
+void gp_stage_free(GpStage *stage) {
+    if (!stage)
+        return;
+    if (stage->type->clear)
+        stage->type->clear(stage);
+    gp_prepared_free(stage->prepared);
+    gp_options_clear(stage->type->component.options, stage->self);
+    json_decref(stage->tags);
+    g_free(stage->self);
+    g_free(stage);
+}
+
+bool gp_stage_need_axes(const GpStage *stage, const char *axes, GError **error) {
+    for (const char *axis = axes; *axis; axis++)
+        if (gp_layout_find(&stage->in[0], *axis) < 0)
+            return gp_fail(error, GP_ERROR_CONFIG,
+                           "its input has no %c axis; check the source's shape and axes", *axis);
+    return true;
+}

@@ -1,0 +1,54 @@
+#include "stages/stage.h"
+
+typedef struct {
+    enum { LINEAR, DECIBELS } scale;
+    GpNumbers percentiles;
+} Stretch;
+
+static const char *const scales[] = {"linear", "db", NULL};
+
+static const GpOption options[] = {
+    {GP_OPTION(Stretch, scale, CHOICE), .fallback = "linear", .choices = scales,
+     .help = "`db` is 10 log10 of real input and 20 log10 of a modulus. Values up to 0 become 0."},
+    {GP_OPTION(Stretch, percentiles, REALS), .fallback = "[1, 99]", .max = 100, .min_count = 2,
+     .max_count = 2, .help = "What becomes 0 and 255, among the finite values of all bands."},
+    {0}};
+
+static bool load(GpStage *stage, GError **error) {
+    const double *ends = ((const Stretch *)stage->self)->percentiles.at;
+    return ends[0] < ends[1] ||
+           gp_fail(error, GP_ERROR_CONFIG, "percentiles %g and %g do not rise; give the lower first",
+                   ends[0], ends[1]);
+}
+
+static bool shape(GpStage *stage, GError **error) {
+    stage->out[0].dtype = GP_UINT8;
+    stage->scratch_bytes = sizeof(GpSelection);
+    return true;
+}
+
+/* Missing pixels become 0, but so do dark ones. */
+static void tag(const GpStage *stage, int output, json_t *tags) {
+    json_object_del(tags, "nodata");
+}
+
+static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
+    const Stretch *self = stage->self;
+    GpStretchArgs args = {work->in[0],
+                          work->out[0],
+                          work->scratch,
+                          gp_layout_count(&stage->in[0]),
+                          gp_dtype_is_complex(stage->in[0].dtype),
+                          self->scale == DECIBELS,
+                          {self->percentiles.at[0], self->percentiles.at[1]}};
+    return gp_enqueue(work->stream, stretch, &args, error);
+}
+
+const GpStageType gp_stretch_stage = {
+    {"stretch", "Scales each frame to uint8 for display; complex input by its modulus. NaN becomes 0.",
+     options, sizeof(Stretch)},
+    .load = load,
+    .shape = shape,
+    .tag = tag,
+    .enqueue = enqueue,
+};

@@ -1,0 +1,77 @@
+"""Fixtures that drive the real program, which $GPIPE names."""
+
+import functools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PROGRAM, ROOT
+
+
+@functools.cache
+def why_no_cuda():
+    lines = subprocess.check_output([PROGRAM, "devices"], text=True).splitlines()
+    return lines[1] if "unavailable" in lines[1] else None
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and why_no_cuda():
+        (pytest.fail if os.environ.get("GPIPE_REQUIRE_CUDA") == "1" else pytest.skip)(why_no_cuda())
+    return request.param
+
+
+class Gpipe:
+    """Runs in the test's own folder, on its `device` if it has one and else on the CPU."""
+
+    def __init__(self, device):
+        self.device = device
+
+    def __call__(self, *arguments, status=0, **options):
+        command = [PROGRAM, *map(str, arguments)]
+        if arguments[:1] in (("run",), ("bench",)) and "--device" not in arguments:
+            command += ["--device", self.device]
+        result = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=300, **options
+        )
+        assert result.returncode == status, result.stderr
+        return result
+
+    def run(self, pipeline, *arguments, **options):
+        """Runs YAML text or a dict. The result also has the `report`."""
+        Path("p.yaml").write_text(pipeline if isinstance(pipeline, str) else json.dumps(pipeline))
+        result = self("run", "p.yaml", "--report", "-", *arguments, **options)
+        result.report = json.loads(result.stdout) if result.stdout else None
+        if result.report:
+            frames = result.report["frames"]
+            assert frames["in"] == frames["out"] + frames["dropped"] + frames["failed"]
+        return result
+
+    def apply(self, stages, array, output="out.npy", **source):
+        """The last stage's result for one array."""
+        np.save("in.npy", array)
+        self.run({"source": {"file": {"path": "in.npy", **source}}, "stages": stages}, "-o", output)
+        return np.load(output) if output.endswith(".npy") else None
+
+
+@pytest.fixture
+def gpipe(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Gpipe(request.getfixturevalue("device") if "device" in request.fixturenames else "cpu")
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(1)
+
+
+@pytest.fixture
+def real_data():
+    """Other people's recordings, which are not part of the project."""
+    folder = Path(os.environ.get("GPIPE_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"there is no real data in {folder}; GPIPE_TEST_DATA names its folder")
+    return folder.resolve()

@@ -1,0 +1,163 @@
+/* The engine between a source and sinks that the tests control. */
+#include "engine/engine.h"
+#include "tests/unit/harness.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    GpSource base;
+    size_t frames, shapes;
+    size_t bad_every; /* of the frames, in turn: announced as bad, and unreadable */
+    uint64_t seq;
+    GpLayout layout;
+    atomic_size_t read;
+} CountingSource;
+
+static float value_at(uint64_t seq, size_t index) {
+    return -(float)(seq * 1000 + index % 997);
+}
+
+static bool is_bad(const CountingSource *source, uint64_t seq, size_t kind) {
+    return source->bad_every && seq % (2 * source->bad_every) == kind * source->bad_every;
+}
+
+static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
+    CountingSource *source = (CountingSource *)base;
+    if (source->seq == source->frames)
+        return GP_NEXT_END;
+    frame->seq = source->seq++;
+    frame->layout = source->layout = (GpLayout){GP_FLOAT32, 2, {300 + 50 * (frame->seq % source->shapes), 301}, "yx"};
+    if (!is_bad(source, frame->seq, 0))
+        return GP_NEXT_FRAME;
+    gp_set_error(error, GP_ERROR_DATA, "bad");
+    return GP_NEXT_BAD_FRAME;
+}
+
+static bool read_frame(GpSource *base, void *data, GError **error) {
+    CountingSource *source = (CountingSource *)base;
+    for (size_t i = 0; i < gp_layout_count(&source->layout); i++)
+        ((float *)data)[i] = value_at(source->seq - 1, i);
+    atomic_fetch_add(&source->read, 1);
+    return !is_bad(source, source->seq - 1, 1) || gp_fail(error, GP_ERROR_IO, "unreadable");
+}
+
+typedef struct {
+    GpSink base;
+    CountingSource *source;
+    float sign;
+    size_t wait_for_reads; /* before it takes its first frame */
+    size_t frames, wrong;
+    uint64_t next_seq;
+} CheckingSink;
+
+static bool check_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GError **error) {
+    CheckingSink *sink = (CheckingSink *)base;
+    for (int waited_ms = 0; atomic_load(&sink->source->read) < sink->wait_for_reads; waited_ms++) {
+        if (waited_ms == 60000)
+            return gp_fail(error, GP_ERROR_IO, "the source did not run ahead");
+        g_usleep(1000);
+    }
+    sink->frames++;
+    sink->wrong += frame->seq < sink->next_seq;
+    sink->next_seq = frame->seq + 1;
+    for (size_t i = 0; i < gp_layout_count(&frame->layout); i++)
+        sink->wrong += ((const float *)frame->data)[i] != sink->sign * value_at(frame->seq, i);
+    return true;
+}
+
+typedef struct {
+    GpCounts counts;
+    size_t delivered;
+    bool device_held;
+} Outcome;
+
+static Outcome run(CountingSource source, int slots, size_t wait_for_reads) {
+    static const GpSourceType source_type = {.next = next_frame, .read = read_frame};
+    static const GpSinkType sink_type = {.write = check_frame};
+    const char *path = scratch_path("p.yaml");
+    assert_ok(g_file_set_contents(path,
+                                  "stages: [corner_turn, magnitude, corner_turn]\n"
+                                  "sinks: [file, file: {from: source}]",
+                                  -1, &problem));
+    g_autoptr(GpPipeline) pipeline = gp_pipeline_load(path, &(GpOverrides){.stages_only = true}, &problem);
+    assert_ok(pipeline);
+    source.base.type = &source_type;
+    CheckingSink last = {{&sink_type}, &source, -1, .wait_for_reads = wait_for_reads};
+    CheckingSink first = {{&sink_type}, &source, .sign = 1};
+    GpSink *sinks[] = {&last.base, &first.base};
+    GpAccounts accounts;
+    gp_accounts_init(&accounts, NULL, NULL);
+    GpEngineSetup setup = {pipeline, device, slots, &source.base, sinks, NULL, &accounts};
+    GpEngine *engine = gp_engine_start(&setup, &problem);
+    assert_ok(engine);
+    bool device_held = gp_engine_finish(engine, &problem);
+    GpCounts counts = gp_accounts_read(&accounts);
+    ck_assert_uint_eq(last.wrong + first.wrong, 0);
+    ck_assert_uint_eq(last.frames, first.frames);
+    ck_assert_uint_eq(counts.in, counts.out + counts.failed);
+    ck_assert_uint_eq(device->used_bytes, 0);
+    return (Outcome){counts, last.frames, device_held};
+}
+
+START_TEST(results_are_right_and_in_order) {
+    /* More shapes than plans are cached. */
+    Outcome outcome = run((CountingSource){.frames = 60, .shapes = 11}, 1 + 2 * _i, 0);
+    ck_assert_uint_eq(outcome.counts.out, 60);
+    ck_assert_uint_eq(outcome.delivered, 60);
+}
+END_TEST
+
+START_TEST(reading_runs_ahead_of_a_busy_sink_and_reuses_its_buffers) {
+    size_t before = device->allocations;
+    ck_assert_uint_eq(run((CountingSource){.frames = 50, .shapes = 1}, 4, 4).counts.out, 50);
+    ck_assert_uint_eq(device->allocations - before, 8); /* a pinned and a device buffer a slot */
+}
+END_TEST
+
+START_TEST(a_bad_frame_fails_alone) {
+    Outcome outcome = run((CountingSource){.frames = 30, .shapes = 2, .bad_every = 5}, 3, 0);
+    ck_assert_uint_eq(outcome.counts.failed, 6);
+    ck_assert_uint_eq(outcome.delivered, 24);
+}
+END_TEST
+
+START_TEST(short_memory_costs_slots_before_frames) {
+    /* A slot takes two arrays: 0.69 MiB at 300 rows, 0.80 at 350, 0.92 at 400 and 1.03 at 450. */
+    device->limit_bytes = 1 << 20;
+    Outcome outcome = run((CountingSource){.frames = 20, .shapes = 4}, 4, 0);
+    device->limit_bytes = 0;
+    ck_assert_uint_eq(outcome.counts.out, 15);
+    ck_assert_uint_eq(outcome.counts.failed, 5);
+}
+END_TEST
+
+static const GpBackend *real_backend;
+static atomic_int finishes_left;
+
+static bool finish_until_broken(GpStream *waited, GError **error) {
+    return real_backend->finish(waited, error) &&
+           (atomic_fetch_sub(&finishes_left, 1) > 0 || gp_fail(error, GP_ERROR_DEVICE, "broken"));
+}
+
+START_TEST(a_broken_device_ends_the_run_with_every_frame_counted) {
+    real_backend = device->backend;
+    GpBackend failing = *real_backend;
+    failing.finish = finish_until_broken;
+    finishes_left = 7;
+    device->backend = &failing;
+    Outcome outcome = run((CountingSource){.frames = 1000, .shapes = 1}, 4, 0);
+    device->backend = real_backend;
+    ck_assert(!outcome.device_held);
+    ck_assert_str_eq(problem->message, "broken");
+    ck_assert_uint_eq(outcome.counts.out, 7);
+    ck_assert_uint_lt(outcome.counts.in, 20);
+}
+END_TEST
+
+void add_engine_tests(Suite *suite) {
+    add_device_test(suite, results_are_right_and_in_order, 3);
+    add_device_test(suite, reading_runs_ahead_of_a_busy_sink_and_reuses_its_buffers, 1);
+    add_device_test(suite, a_bad_frame_fails_alone, 1);
+    add_device_test(suite, short_memory_costs_slots_before_frames, 1);
+    add_device_test(suite, a_broken_device_ends_the_run_with_every_frame_counted, 1);
+}
