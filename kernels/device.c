@@ -21,9 +21,9 @@ static char *find_module(void) {
 const GpBackend *gp_cuda_backend(GError **error) {
     g_autofree char *path = find_module();
     if (!g_file_test(path, G_FILE_TEST_EXISTS)) {
-        gp_set_error(error, GP_ERROR_DEVICE,
-                     "there is no CUDA module at %s; build gpipe where the CUDA toolkit is installed",
-                     path);
+        gp_set_error(
+            error, GP_ERROR_DEVICE,
+            "there is no CUDA module at %s; build gpipe where the CUDA toolkit is installed", path);
         return NULL;
     }
     /* It is never closed: the CUDA runtime does not survive that. */
@@ -35,7 +35,8 @@ const GpBackend *gp_cuda_backend(GError **error) {
     }
     const GpBackend *backend = symbol;
     if (strcmp(backend->version, PACKAGE_VERSION) != 0 || backend->size != sizeof *backend) {
-        gp_set_error(error, GP_ERROR_DEVICE, "%s is from another build of gpipe; reinstall it", path);
+        gp_set_error(error, GP_ERROR_DEVICE, "%s is from another build of gpipe; reinstall it",
+                     path);
         return NULL;
     }
     return backend;

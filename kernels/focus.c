@@ -55,7 +55,8 @@ static double longest_step(const GpFocusSpec *spec, int length) {
         /* The lowest range frequency looks furthest aside, and so migrates most. */
         double along = spec->carrier + bin->cosine * -0.5;
         double across = 0.25 * (1 - bin->cosine * bin->cosine);
-        double stretch = sqrt(along * along + across) / fmax(spec->carrier * bin->cosine - 0.5, 1e-9);
+        double stretch =
+            sqrt(along * along + across) / fmax(spec->carrier * bin->cosine - 0.5, 1e-9);
         double spread = fabs(spec->output_delay + bin->end_column) * (stretch - 1 / bin->cosine);
         step = fmin(step, (0.75 * length - 2 * (MARGIN + spread)) * bin->cosine);
     }
@@ -84,7 +85,8 @@ bool gp_focus_lay_out(GpPrepared *prepared, const GpFocusSpec *spec, GpFocusLayo
         double x = (double)MIN(i, layout->length - i) / layout->length;
         taper[i] = x < 0.375 ? (float)(scale / kernel_transform(x)) : 0;
     }
-    layout->taper = gp_prepared_upload(prepared, taper, (size_t)layout->length * sizeof *taper, error);
+    layout->taper =
+        gp_prepared_upload(prepared, taper, (size_t)layout->length * sizeof *taper, error);
     if (!layout->taper)
         return false;
     layout->spec.bins =

@@ -61,6 +61,7 @@ bool gp_line_filter_upload(GpPrepared *prepared, const GpLineFilterSpec *spec, G
         gp_prepared_upload(prepared, spectrum, layout->fft_length * sizeof *spectrum, error);
     if (!layout->spectrum || !spec->gains)
         return layout->spectrum != NULL;
-    layout->gains = gp_prepared_upload(prepared, spec->gains, spec->gain_count * sizeof(float), error);
+    layout->gains =
+        gp_prepared_upload(prepared, spec->gains, spec->gain_count * sizeof(float), error);
     return layout->gains != NULL;
 }

@@ -18,7 +18,8 @@ static size_t read_figure(const char *folder, const char *name, const char *labe
 /* Cached files give way under pressure, so only the rest counts against a limit. */
 static size_t control_group_room(void) {
     g_autofree char *text = NULL;
-    if (!g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL) || !g_str_has_prefix(text, "0::"))
+    if (!g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL) ||
+        !g_str_has_prefix(text, "0::"))
         return SIZE_MAX;
     g_autofree char *folder = g_strconcat("/sys/fs/cgroup", g_strchomp(text + 3), NULL);
     size_t room = SIZE_MAX;

@@ -65,7 +65,8 @@ GP_PORTABLE int gp_select_owner(const uint32_t *prefixes, int rank) {
     return owner;
 }
 
-GP_PORTABLE double gp_select_position(const GpStretchArgs *args, int end, unsigned long long total) {
+GP_PORTABLE double gp_select_position(const GpStretchArgs *args, int end,
+                                      unsigned long long total) {
     return total ? args->percentiles[end] / 100 * (double)(total - 1) : 0;
 }
 
@@ -87,7 +88,8 @@ GP_PORTABLE void gp_stretch_set_range(const GpStretchArgs *args, GpSelection *se
         uint32_t key = selection->prefixes[rank];
         float level = gp_stretch_level(args, gp_bits_float(key >> 31 ? key & 0x7fffffffU : ~key));
         double position = gp_select_position(args, rank / 2, selection->total);
-        ends[rank / 2] += rank % 2 ? (position - floor(position)) * (level - ends[rank / 2]) : level;
+        ends[rank / 2] +=
+            rank % 2 ? (position - floor(position)) * (level - ends[rank / 2]) : level;
     }
     selection->low = (float)ends[0];
     selection->gain = ends[1] > ends[0] ? (float)(255 / (ends[1] - ends[0])) : INFINITY;

@@ -35,8 +35,8 @@ static inline size_t cpu_workers(const GpDevice *device) {
         cpu_queue(stream, body, args, sizeof *(args), items, grain);                               \
     } while (0)
 
-void cpu_queue(GpStream *stream, GpLoopBody *body, const void *args, size_t args_bytes, size_t items,
-               size_t grain);
+void cpu_queue(GpStream *stream, GpLoopBody *body, const void *args, size_t args_bytes,
+               size_t items, size_t grain);
 
 GpStream *cpu_new_stream(GpDevice *device, GError **error);
 void cpu_free_stream(GpStream *stream);

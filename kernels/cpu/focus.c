@@ -117,7 +117,8 @@ CPU_VECTORIZED static void migrate_bin(const Focus *focus, const GpDopplerBin *b
         int last = MIN(s.input_centre + length * 3 / 8, columns);
         for (int column = MAX(s.input_centre - length * 3 / 8, 0); column < last; column++) {
             int at = (column - s.input_centre) & (length - 1);
-            samples[at] = gp_complex(in[column].re * layout->taper[at], in[column].im * layout->taper[at]);
+            samples[at] =
+                gp_complex(in[column].re * layout->taper[at], in[column].im * layout->taper[at]);
         }
         cpu_fft_run(focus->along_range.forward, samples, spectrum);
         memcpy(spectrum - HALO, spectrum + length - HALO, HALO * sizeof *spectrum);
@@ -136,14 +137,16 @@ static void migrate(const void *data, size_t begin, size_t end, int worker) {
     const GpFocusSpec *spec = &focus->layout.spec;
     size_t columns = spec->columns;
     GpComplex *samples = worker_buffer(args, worker);
-    GpComplex *in = samples + 2 * ((size_t)focus->layout.length + HALO), *out = in + GROUP * columns;
+    GpComplex *in = samples + 2 * ((size_t)focus->layout.length + HALO),
+              *out = in + GROUP * columns;
     for (size_t first = begin * GROUP; first < end * GROUP; first += GROUP) {
         GpComplex *group = (GpComplex *)args->scratch + first;
         for (size_t column = 0; column < columns; column++)
             for (size_t i = 0; i < GROUP; i++)
                 in[i * columns + column] = group[column * spec->fft_length + i];
         for (size_t i = 0; i < GROUP; i++)
-            migrate_bin(focus, &spec->bins[first + i], in + i * columns, out + i * columns, samples);
+            migrate_bin(focus, &spec->bins[first + i], in + i * columns, out + i * columns,
+                        samples);
         for (size_t column = 0; column < columns; column++)
             for (size_t i = 0; i < GROUP; i++)
                 group[column * spec->fft_length + i] = out[i * columns + column];

@@ -35,7 +35,8 @@ GpPrepared *cpu_prepare_line_filter(GpDevice *device, const GpLineFilterSpec *un
     g_autoptr(GpPrepared) prepared = gp_prepared_new(device, sizeof(LineFilter), finalize);
     LineFilter *filter = (LineFilter *)prepared;
     filter->layout = cheapest_layout(&spec);
-    prepared->scratch_bytes = cpu_workers(device) * 2 * filter->layout.fft_length * sizeof(GpComplex);
+    prepared->scratch_bytes =
+        cpu_workers(device) * 2 * filter->layout.fft_length * sizeof(GpComplex);
     bool ok = gp_line_filter_upload(prepared, &spec, &filter->layout, NULL, error) &&
               cpu_fft_init(&filter->fft, filter->layout.fft_length, error);
     return ok ? g_steal_pointer(&prepared) : NULL;

@@ -25,7 +25,8 @@ static void count_keys(const void *data, size_t begin, size_t end, int worker) {
     for (int rank = 0; rank < GP_SELECT_RANKS; rank++)
         for (int bin = 0; bin < GP_SELECT_BINS; bin++)
             if (counts[rank][bin])
-                __atomic_fetch_add(&selection->counts[rank][bin], counts[rank][bin], __ATOMIC_RELAXED);
+                __atomic_fetch_add(&selection->counts[rank][bin], counts[rank][bin],
+                                   __ATOMIC_RELAXED);
 }
 
 static void narrow(const void *data, size_t begin, size_t end, int worker) {
@@ -37,7 +38,8 @@ static void narrow(const void *data, size_t begin, size_t end, int worker) {
     for (int rank = GP_SELECT_RANKS - 1; selection->total && rank >= 0; rank--) {
         if (pass->pass == 0)
             selection->ranks[rank] = gp_select_rank(&pass->args, rank, selection->total);
-        const unsigned long long *counts = selection->counts[gp_select_owner(selection->prefixes, rank)];
+        const unsigned long long *counts =
+            selection->counts[gp_select_owner(selection->prefixes, rank)];
         uint32_t bin = 0;
         while (selection->ranks[rank] >= counts[bin])
             selection->ranks[rank] -= counts[bin++];

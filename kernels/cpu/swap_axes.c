@@ -7,7 +7,8 @@ GP_PORTABLE void swap_tile(const char *in, char *out, size_t rows, size_t column
                            size_t out_pitch, size_t bytes) {
     for (size_t column = 0; column < columns; column++)
         for (size_t row = 0; row < rows; row++)
-            memcpy(out + column * out_pitch + row * bytes, in + row * in_pitch + column * bytes, bytes);
+            memcpy(out + column * out_pitch + row * bytes, in + row * in_pitch + column * bytes,
+                   bytes);
 }
 
 #define SWAP_TILE_OF(size)                                                                         \
@@ -27,7 +28,8 @@ static void swap_tiles(const void *data, size_t begin, size_t end, int worker) {
         size_t start = plane / s->middle * s->first * in_pitch;
         const char *in =
             (const char *)args->in + start + row * in_pitch + (middle * s->second + column) * bytes;
-        char *out = (char *)args->out + start + column * out_pitch + (middle * s->first + row) * bytes;
+        char *out =
+            (char *)args->out + start + column * out_pitch + (middle * s->first + row) * bytes;
         size_t rows = MIN(TILE, s->first - row), columns = MIN(TILE, s->second - column);
         switch (bytes) {
             SWAP_TILE_OF(1);
@@ -42,7 +44,8 @@ static void swap_tiles(const void *data, size_t begin, size_t end, int worker) {
 
 bool cpu_swap_axes(GpStream *stream, const GpSwapAxesArgs *args, GError **error) {
     const GpAxisPair *s = &args->shape;
-    size_t tiles = s->outer * s->middle * gp_divide_up(s->first, TILE) * gp_divide_up(s->second, TILE);
+    size_t tiles =
+        s->outer * s->middle * gp_divide_up(s->first, TILE) * gp_divide_up(s->second, TILE);
     cpu_launch(stream, swap_tiles, args, tiles, CPU_GRAIN / TILE / TILE);
     return true;
 }

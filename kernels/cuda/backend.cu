@@ -77,7 +77,8 @@ bool free_bytes(GpDevice *, size_t *bytes, GError **error) {
 
 void *allocate(GpDevice *, size_t bytes, GError **error) {
     void *memory = nullptr;
-    return cuda_check(cudaMalloc(&memory, bytes), "allocate device memory", error) ? memory : nullptr;
+    return cuda_check(cudaMalloc(&memory, bytes), "allocate device memory", error) ? memory
+                                                                                   : nullptr;
 }
 
 void release(GpDevice *, void *memory, size_t) {
@@ -85,7 +86,8 @@ void release(GpDevice *, void *memory, size_t) {
 }
 
 bool pin(GpDevice *, void *host, size_t bytes, GError **error) {
-    return cuda_check(cudaHostRegister(host, bytes, cudaHostRegisterPortable), "pin host memory", error);
+    return cuda_check(cudaHostRegister(host, bytes, cudaHostRegisterPortable), "pin host memory",
+                      error);
 }
 
 void unpin(GpDevice *, void *host) {
@@ -94,14 +96,16 @@ void unpin(GpDevice *, void *host) {
 
 // A copy from pageable memory can return before it has arrived, hence the wait.
 bool store(GpDevice *, void *memory, const void *host, size_t bytes, GError **error) {
-    return cuda_check(cudaMemcpyAsync(memory, host, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
-                      "upload", error) &&
+    return cuda_check(
+               cudaMemcpyAsync(memory, host, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
+               "upload", error) &&
            cuda_check(cudaStreamSynchronize(cudaStreamPerThread), "upload", error);
 }
 
 GpStream *new_stream(GpDevice *device, GError **error) {
     cudaStream_t handle;
-    if (!cuda_check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "create a stream", error))
+    if (!cuda_check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "create a stream",
+                    error))
         return nullptr;
     return &(new CudaStream{{device}, handle})->base;
 }
@@ -120,7 +124,8 @@ bool copy(GpStream *stream, void *to, const void *from, size_t bytes, GpDirectio
     const cudaMemcpyKind kinds[] = {cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost,
                                     cudaMemcpyDeviceToDevice};
     return bytes == 0 ||
-           cuda_check(cudaMemcpyAsync(to, from, bytes, kinds[direction], cuda_handle(stream)), "copy", error);
+           cuda_check(cudaMemcpyAsync(to, from, bytes, kinds[direction], cuda_handle(stream)),
+                      "copy", error);
 }
 
 cudaEvent_t event_handle(GpEvent *event) {
@@ -138,7 +143,8 @@ void free_event(GpEvent *event) {
 }
 
 bool record(GpStream *stream, GpEvent *event, GError **error) {
-    return cuda_check(cudaEventRecord(event_handle(event), cuda_handle(stream)), "record an event", error);
+    return cuda_check(cudaEventRecord(event_handle(event), cuda_handle(stream)), "record an event",
+                      error);
 }
 
 bool elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error) {
@@ -160,27 +166,26 @@ void end_range() {
 
 #define CUDA_MEMBER(type, name) .name = cuda_##name,
 
-const GpBackend gp_cuda_module = {
-    .version = PACKAGE_VERSION,
-    .size = sizeof(GpBackend),
-    .count = count_devices,
-    .open = open_device,
-    .close = close_device,
-    .bind = bind_thread,
-    .free_bytes = free_bytes,
-    .allocate = allocate,
-    .release = release,
-    .pin = pin,
-    .unpin = unpin,
-    .store = store,
-    .new_stream = new_stream,
-    .free_stream = free_stream,
-    .finish = finish,
-    .copy = copy,
-    .new_event = new_event,
-    .free_event = free_event,
-    .record = record,
-    .elapsed_ms = elapsed_ms,
-    .begin_range = begin_range,
-    .end_range = end_range,
-    GP_OPERATIONS(CUDA_MEMBER)};
+const GpBackend gp_cuda_module = {.version = PACKAGE_VERSION,
+                                  .size = sizeof(GpBackend),
+                                  .count = count_devices,
+                                  .open = open_device,
+                                  .close = close_device,
+                                  .bind = bind_thread,
+                                  .free_bytes = free_bytes,
+                                  .allocate = allocate,
+                                  .release = release,
+                                  .pin = pin,
+                                  .unpin = unpin,
+                                  .store = store,
+                                  .new_stream = new_stream,
+                                  .free_stream = free_stream,
+                                  .finish = finish,
+                                  .copy = copy,
+                                  .new_event = new_event,
+                                  .free_event = free_event,
+                                  .record = record,
+                                  .elapsed_ms = elapsed_ms,
+                                  .begin_range = begin_range,
+                                  .end_range = end_range,
+                                  GP_OPERATIONS(CUDA_MEMBER)};

@@ -18,8 +18,9 @@ __device__ __forceinline__ float2 multiply(float2 a, float2 b) {
 
 // cos(2 pi k / 32) for k from 0 to 16; it folds to a constant in unrolled loops.
 __device__ __forceinline__ constexpr float cosine_32nd(int k) {
-    constexpr float quadrant[] = {1.0F,         0.980785280F, 0.923879533F, 0.831469612F, 0.707106781F,
-                                  0.555570233F, 0.382683432F, 0.195090322F, 0.0F};
+    constexpr float quadrant[] = {1.0F,         0.980785280F, 0.923879533F,
+                                  0.831469612F, 0.707106781F, 0.555570233F,
+                                  0.382683432F, 0.195090322F, 0.0F};
     return k <= 8 ? quadrant[k] : -quadrant[16 - k];
 }
 
@@ -55,12 +56,7 @@ template <int R, Direction D> __device__ __forceinline__ void transform(float2 *
 template <int R, int Stride, Direction D>
 __device__ __forceinline__ void twiddle(float2 *x, const float2 *table) {
     auto load = [table](int k) {
-        float2 w;
-#ifdef NO_CSE
-        asm volatile("ld.global.nc.v2.f32 {%0, %1}, [%2];" : "=f"(w.x), "=f"(w.y) : "l"(table + k * Stride + (D == INVERSE ? NO_CSE : 0)));
-#else
-        w = __ldg(table + k * Stride);
-#endif
+        float2 w = __ldg(table + k * Stride);
         return D == FORWARD ? w : float2{w.x, -w.y};
     };
     float2 low[4] = {}, high = {};
@@ -179,10 +175,6 @@ inline const float2 *upload_twiddles(GpPrepared *prepared, int length, GError **
             table.push_back({float(cos(angle)), float(sin(angle))});
         }
     }
-    ;
-#ifdef NO_CSE
-table.resize(NO_CSE); table.reserve(2*NO_CSE); for (int i=0;i<NO_CSE;i++) table.push_back(table[i]);
-#endif
-return static_cast<const float2 *>(
+    return static_cast<const float2 *>(
         gp_prepared_upload(prepared, table.data(), table.size() * sizeof(float2), error));
 }

@@ -33,8 +33,9 @@ bool resize(GpStream *stream, const void *in, void *out, size_t lines, size_t in
 }
 
 template <int N>
-__device__ __forceinline__ float2 resample(const GpFocusLayout &layout, const GpFocusSegment &segment,
-                                           const float2 *spectrum, int frequency) {
+__device__ __forceinline__ float2 resample(const GpFocusLayout &layout,
+                                           const GpFocusSegment &segment, const float2 *spectrum,
+                                           int frequency) {
     float phase, weights[GP_FOCUS_TAPS];
     float position = gp_focus_map(&segment, frequency, N, &phase), below = floorf(position);
     gp_focus_weights(&layout, position - below, weights);
@@ -62,13 +63,18 @@ __global__ void __launch_bounds__(THREADS, 4)
     unsigned first_bin = blockIdx.x % groups * BINS;
     int index = blockIdx.x / groups, columns = int(layout.spec.columns);
     if (threadIdx.x < BINS)
-        segments[threadIdx.x] = gp_focus_segment(&layout, &layout.spec.bins[first_bin + threadIdx.x], index);
+        segments[threadIdx.x] =
+            gp_focus_segment(&layout, &layout.spec.bins[first_bin + threadIdx.x], index);
     __syncthreads();
 
     // The outer passes touch device memory, with neighbouring threads on neighbouring bins.
     int outer_bin = threadIdx.x % BINS, outer_t = threadIdx.x / BINS;
-    auto from_centre = [outer_t](int i) { return outer_t + Fft::offset(i) - (Fft::offset(i) < N / 2 ? 0 : N); };
-    auto in_segment = [](int i) { return Fft::offset(i) < N * 3 / 8 || Fft::offset(i) >= N * 5 / 8; };
+    auto from_centre = [outer_t](int i) {
+        return outer_t + Fft::offset(i) - (Fft::offset(i) < N / 2 ? 0 : N);
+    };
+    auto in_segment = [](int i) {
+        return Fft::offset(i) < N * 3 / 8 || Fft::offset(i) >= N * 5 / 8;
+    };
     float2 x[32];
     float weight = segments[outer_bin].weight;
 #pragma unroll
@@ -99,7 +105,8 @@ __global__ void __launch_bounds__(THREADS, 4)
     const GpFocusSegment segment = segments[bin];
 #pragma unroll
     for (int i = 0; i < 32; i++)
-        x[i] = resample<N>(layout, segment, line, Fft::frequency(Fft::run_index(t, i / 16), i % 16));
+        x[i] =
+            resample<N>(layout, segment, line, Fft::frequency(Fft::run_index(t, i / 16), i % 16));
     sync_line();
     Fft::inverse_inner(x, line, Fft::run_index(t, 0));
     Fft::inverse_inner(x + 16, line, Fft::run_index(t, 1));
@@ -114,7 +121,8 @@ __global__ void __launch_bounds__(THREADS, 4)
         int column = own.output_centre + from_centre(i);
         bool fed = column >= own.first_column && column < own.end_column;
         if (in_segment(i) && column >= begin && column < end)
-            out[size_t(unsigned(column)) * pitch + first_bin + outer_bin] = fed ? x[i] : float2{0, 0};
+            out[size_t(unsigned(column)) * pitch + first_bin + outer_bin] =
+                fed ? x[i] : float2{0, 0};
     }
 }
 
@@ -130,13 +138,15 @@ struct Focus {
 
 GpPrepared *cuda_prepare_focus(GpDevice *device, const GpFocusSpec *spec, GError **error) {
     auto finalize = [](GpPrepared *base) { reinterpret_cast<Focus *>(base)->along_pulses.clear(); };
-    g_autoptr(GpPrepared) prepared = static_cast<GpPrepared *>(gp_prepared_new(device, sizeof(Focus), finalize));
+    g_autoptr(GpPrepared) prepared =
+        static_cast<GpPrepared *>(gp_prepared_new(device, sizeof(Focus), finalize));
     auto *focus = reinterpret_cast<Focus *>(prepared);
     if (!gp_focus_lay_out(prepared, spec, &focus->layout, error) ||
         !(focus->twiddles = upload_twiddles(prepared, focus->layout.length, error)) ||
         !focus->along_pulses.init(spec->fft_length, spec->columns, error))
         return nullptr;
-    size_t bytes = std::max(spec->columns * spec->fft_length * sizeof(float2), focus->along_pulses.work_bytes);
+    size_t bytes =
+        std::max(spec->columns * spec->fft_length * sizeof(float2), focus->along_pulses.work_bytes);
     prepared->scratch_bytes = 2 * gp_round_up(bytes, GP_ALIGNMENT);
     return std::exchange(prepared, nullptr);
 }
@@ -147,7 +157,9 @@ bool cuda_focus(GpStream *stream, const GpFocusArgs *args, GError **error) {
     const GpFocusSpec &spec = layout.spec;
     auto *before = static_cast<float2 *>(args->scratch);
     float2 *after = before + focus->base.scratch_bytes / 2 / sizeof(float2);
-    auto kernel = layout.length == 1024 ? migrate<1024> : layout.length == 2048 ? migrate<2048> : migrate<4096>;
+    auto kernel = layout.length == 1024   ? migrate<1024>
+                  : layout.length == 2048 ? migrate<2048>
+                                          : migrate<4096>;
     Grid grid = {spec.fft_length * layout.length / GP_FOCUS_MAX_LENGTH * layout.segments, THREADS};
     return resize(stream, args->in, before, spec.columns, spec.rows, spec.fft_length, error) &&
            focus->along_pulses.run(stream, before, after, CUFFT_FORWARD, error) &&

@@ -30,9 +30,11 @@ void LibraryFft::clear() {
     created = false;
 }
 
-bool LibraryFft::run(GpStream *stream, void *lines, void *work, int direction, GError **error) const {
+bool LibraryFft::run(GpStream *stream, void *lines, void *work, int direction,
+                     GError **error) const {
     auto *data = static_cast<cufftComplex *>(lines);
     return cufft_check(cufftSetStream(plan, cuda_handle(stream)), "take a stream", error) &&
-           (work_bytes == 0 || cufft_check(cufftSetWorkArea(plan, work), "take a work area", error)) &&
+           (work_bytes == 0 ||
+            cufft_check(cufftSetWorkArea(plan, work), "take a work area", error)) &&
            cufft_check(cufftExecC2C(plan, data, data, direction), "run a transform", error);
 }

@@ -9,9 +9,8 @@ extern "C" {
 
 namespace {
 
-#ifndef THREADS_PER_SM
-#define THREADS_PER_SM 512
-#endif
+// Leaves each thread 128 registers. More threads with fewer would spill.
+constexpr int THREADS_PER_SM = 512;
 
 __device__ __forceinline__ float2 to_complex(float2 sample) {
     return sample;
@@ -69,11 +68,12 @@ __global__ void __launch_bounds__(N / 32, THREADS_PER_SM / (N / 32))
         }
         // Few blocks fit on a multiprocessor, so each has memory fetch a later one's samples
         // while it computes.
-        if (ahead && blockIdx.x + ahead < gridDim.x) {
+        if (blockIdx.x + ahead < gridDim.x) {
             Segment later(l, blockIdx.x + ahead);
             constexpr int PER_LINE = 128 / sizeof *samples;
             for (int i = t * PER_LINE; i < later.count; i += Fft::THREADS * PER_LINE)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(samples + later.origin + later.zeros + i));
+                asm volatile(
+                    "prefetch.global.L2 [%0];" ::"l"(samples + later.origin + later.zeros + i));
         }
     });
     Fft::forward_outer(x, shared, t, twiddles);
@@ -85,7 +85,8 @@ __global__ void __launch_bounds__(N / 32, THREADS_PER_SM / (N / 32))
         Fft::forward_inner(x, shared, run);
 #pragma unroll
         for (int i = 0; i < 16; i += 2) {
-            float4 pair = __ldg(reinterpret_cast<const float4 *>(l.spectrum) + i / 2 * (N / 16) + run);
+            float4 pair =
+                __ldg(reinterpret_cast<const float4 *>(l.spectrum) + i / 2 * (N / 16) + run);
             x[i] = multiply(x[i], {pair.x, pair.y});
             x[i + 1] = multiply(x[i + 1], {pair.z, pair.w});
         }
@@ -129,7 +130,7 @@ struct Variant {
 const Variant VARIANTS[] = {{1024, 0.9, filter_segments<1024>},
                             {2048, 0.95, filter_segments<2048>},
                             {4096, 1.0, filter_segments<4096>},
-                            {8192, 1.1, filter_segments<8192>},
+                            {8192, 1.02, filter_segments<8192>},
                             {16384, 1.3, filter_segments<16384>}};
 
 // On the same scale, for the five passes below.
@@ -139,7 +140,8 @@ __global__ void pad_lines(GpLineLayout l, const void *in, float2 *lines) {
     with_samples(l.dtype, in, [&](auto *samples) {
         grid_stride(l.lines * l.fft_length, [&](size_t i) {
             size_t n = i % l.fft_length - l.lead; // wraps before the line's start
-            lines[i] = n < l.length ? to_complex(samples[i / l.fft_length * l.length + n]) : float2{0, 0};
+            lines[i] =
+                n < l.length ? to_complex(samples[i / l.fft_length * l.length + n]) : float2{0, 0};
         });
     });
 }
@@ -177,7 +179,6 @@ struct LineFilter {
         for (const Variant &candidate : VARIANTS) {
             GpLineLayout cut = gp_line_filter_cut(spec, candidate.length);
             double cost = candidate.cost_per_point * cut.segments * candidate.length;
-            if (getenv("TUNE_N") && cut.segments > 0 && atoi(getenv("TUNE_N")) == candidate.length) cost = 0;
             if (cut.segments > 0 && cost < least &&
                 candidate.shared_bytes() <= cuda_device(base.device)->max_shared_bytes) {
                 least = cost;
@@ -197,7 +198,6 @@ struct LineFilter {
                                  variant->shared_bytes()),
                              "size a grid", error);
         resident_blocks = per_multiprocessor * cuda_device(base.device)->multiprocessors;
-        if (getenv("TUNE_AHEAD")) resident_blocks *= atof(getenv("TUNE_AHEAD"));
         return ok;
     }
 
@@ -219,7 +219,8 @@ GpPrepared *cuda_prepare_line_filter(GpDevice *device, const GpLineFilterSpec *u
         static_cast<GpPrepared *>(gp_prepared_new(device, sizeof(LineFilter), finalize));
     auto *filter = reinterpret_cast<LineFilter *>(prepared);
     filter->choose(&spec);
-    bool ok = filter->variant ? filter->prepare_variant(&spec, error) : filter->prepare_library(&spec, error);
+    bool ok = filter->variant ? filter->prepare_variant(&spec, error)
+                              : filter->prepare_library(&spec, error);
     return ok ? std::exchange(prepared, nullptr) : nullptr;
 }
 

@@ -28,7 +28,8 @@ __global__ void count_keys(GpStretchArgs args, int pass) {
             atomicAdd(&selection->counts[i / GP_SELECT_BINS][i % GP_SELECT_BINS], counts[i]);
 }
 
-// One warp per rank. Each lane adds up a run of bins, and the lane that holds the rank walks its run.
+// One warp per rank. Each lane adds up a run of bins, and the lane that holds the rank walks its
+// run.
 __global__ void narrow(GpStretchArgs args, int pass) {
     constexpr int RUN = GP_SELECT_BINS / 32;
     auto *selection = static_cast<GpSelection *>(args.scratch);
@@ -43,7 +44,8 @@ __global__ void narrow(GpStretchArgs args, int pass) {
         through += lane >= distance ? before : 0;
     }
     unsigned long long total = __shfl_sync(~0U, through, 31);
-    unsigned long long wanted = pass == 0 ? gp_select_rank(&args, rank, total) : selection->ranks[rank];
+    unsigned long long wanted =
+        pass == 0 ? gp_select_rank(&args, rank, total) : selection->ranks[rank];
     __syncthreads();
     if (wanted >= through - own && wanted < through) {
         wanted -= through - own;
@@ -75,8 +77,9 @@ bool cuda_stretch(GpStream *stream, const GpStretchArgs *args, GError **error) {
     Grid counting = {std::min(gp_divide_up(args->count, 4096),
                               size_t(cuda_device(stream->device)->multiprocessors) * 4),
                      512};
-    bool ok = cuda_check(cudaMemsetAsync(args->scratch, 0, sizeof(GpSelection), cuda_handle(stream)),
-                         "clear memory", error);
+    bool ok =
+        cuda_check(cudaMemsetAsync(args->scratch, 0, sizeof(GpSelection), cuda_handle(stream)),
+                   "clear memory", error);
     for (int pass = 0; ok && pass < GP_SELECT_PASSES; pass++)
         ok = launch(stream, count_keys, counting, error, *args, pass) &&
              launch(stream, narrow, {1, dim3(32, GP_SELECT_RANKS)}, error, *args, pass);

@@ -14,13 +14,15 @@ __global__ void __launch_bounds__(32 * WARPS)
                unsigned across) {
     constexpr int SIDE = TILE<Word>;
     __shared__ Word tile[SIDE][SIDE + (sizeof(Word) < 4 ? 4 / sizeof(Word) : 1)];
-    size_t row = size_t(blockIdx.x % down) * SIDE, column = size_t(blockIdx.x / down % across) * SIDE;
+    size_t row = size_t(blockIdx.x % down) * SIDE,
+           column = size_t(blockIdx.x / down % across) * SIDE;
     unsigned plane = blockIdx.x / across / down, middle = plane % unsigned(s.middle);
     size_t in_pitch = s.middle * s.second, out_pitch = s.middle * s.first;
     size_t start = plane / unsigned(s.middle) * s.first * in_pitch;
     in += start + row * in_pitch + middle * s.second + column;
     out += start + column * out_pitch + middle * s.first + row;
-    int rows = int(min(size_t(SIDE), s.first - row)), columns = int(min(size_t(SIDE), s.second - column));
+    int rows = int(min(size_t(SIDE), s.first - row)),
+        columns = int(min(size_t(SIDE), s.second - column));
 
     Word held[SIDE / WARPS][SIDE / 32] = {};
 #pragma unroll
@@ -52,7 +54,9 @@ __global__ void swap_words(const Word *__restrict__ in, Word *__restrict__ out, 
         size_t first = rest % s.first, middle = rest / s.first % s.middle;
         rest = rest / s.first / s.middle;
         size_t second = rest % s.second, outer = rest / s.second;
-        out[i] = in[(((outer * s.first + first) * s.middle + middle) * s.second + second) * s.inner + word];
+        out[i] =
+            in[(((outer * s.first + first) * s.middle + middle) * s.second + second) * s.inner +
+               word];
     });
 }
 
@@ -67,7 +71,8 @@ template <class Word> bool swap_as(GpStream *stream, const GpSwapAxesArgs *args,
     }
     size_t down = gp_divide_up(s.first, TILE<Word>), across = gp_divide_up(s.second, TILE<Word>);
     Grid grid = {s.outer * s.middle * down * across, dim3(32, WARPS)};
-    return launch(stream, swap_tiles<Word>, grid, error, in, out, s, unsigned(down), unsigned(across));
+    return launch(stream, swap_tiles<Word>, grid, error, in, out, s, unsigned(down),
+                  unsigned(across));
 }
 
 } // namespace

@@ -27,9 +27,11 @@ static bool parse_layout(GpLayout *layout, GError **error) {
         layout->shape[layout->rank] = (size_t)size;
     }
     if (!ok)
-        return gp_fail(error, GP_ERROR_CONFIG, "--shape is missing or wrong; give 1 to 4 sizes, as in --shape 4096,4096");
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "--shape is missing or wrong; give 1 to 4 sizes, as in --shape 4096,4096");
     if (axes && !gp_axes_are_valid(axes))
-        return gp_fail(error, GP_ERROR_CONFIG, "--axes cannot be '%s'; give different letters out of z, y, x, b", axes);
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "--axes cannot be '%s'; give different letters out of z, y, x, b", axes);
     g_strlcpy(layout->axes, axes ? axes : "", sizeof layout->axes);
     return gp_layout_complete(layout, error);
 }
@@ -37,11 +39,12 @@ static bool parse_layout(GpLayout *layout, GError **error) {
 static void print_json(const GpPipeline *pipeline, const GpDevice *device, const GpTiming *timing) {
     json_t *stages = json_array();
     for (int i = 0; i < pipeline->stage_count; i++)
-        json_array_append_new(stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", timing->stage_ms[i]));
-    g_autoptr(json_t) json =
-        json_pack("{ss ss sf sf si sI so}", "device", device->name, "description", device->description,
-                  "resident_ms", timing->resident_ms, "streamed_ms", timing->streamed_ms, "slots", gp_cli_slots,
-                  "slot_device_bytes", (json_int_t)timing->device_bytes, "stages", stages);
+        json_array_append_new(
+            stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", timing->stage_ms[i]));
+    g_autoptr(json_t) json = json_pack(
+        "{ss ss sf sf si sI so}", "device", device->name, "description", device->description,
+        "resident_ms", timing->resident_ms, "streamed_ms", timing->streamed_ms, "slots",
+        gp_cli_slots, "slot_device_bytes", (json_int_t)timing->device_bytes, "stages", stages);
     json_dumpf(json, stdout, JSON_REAL_PRECISION(5));
     putchar('\n');
 }
@@ -70,5 +73,7 @@ static int bench(char **arguments, GError **error) {
     return GP_EXIT_DONE;
 }
 
-const GpCommand gp_bench_command = {"bench", "PIPELINE", "Time a pipeline's stages on random frames", 1, 1,
-                                    (const GOptionEntry *const[]){flags, gp_set_flags, gp_device_flags, NULL}, bench};
+const GpCommand gp_bench_command = {
+    "bench", "PIPELINE", "Time a pipeline's stages on random frames",
+    1,       1,          (const GOptionEntry *const[]){flags, gp_set_flags, gp_device_flags, NULL},
+    bench};

@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 static void print_row(const char *name, const GpValue *value, const char *remark) {
-    g_autofree char *layout = gp_layout_describe(&value->layout), *size = gp_format_bytes(value->bytes);
+    g_autofree char *layout = gp_layout_describe(&value->layout),
+                    *size = gp_format_bytes(value->bytes);
     printf("  %-22s %-34s %10s%s\n", name, layout, size, remark);
 }
 
@@ -14,10 +15,13 @@ static void print_plan(const GpPlan *plan) {
     const GpPipeline *pipeline = plan->pipeline;
     print_row("source", gp_plan_value(plan, 0), "");
     for (GpPort port = {0, 0}; port.stage < pipeline->stage_count; port.stage++) {
-        for (port.output = 0; port.output < gp_stage_output_count(pipeline->stages[port.stage].type); port.output++) {
+        for (port.output = 0;
+             port.output < gp_stage_output_count(pipeline->stages[port.stage].type);
+             port.output++) {
             g_autofree char *name = gp_pipeline_port_name(pipeline, port);
             const GpValue *value = gp_plan_value(plan, gp_plan_port_value(plan, port));
-            print_row(name, value, value->delivered || value->last_reader >= 0 ? "" : "  (not read)");
+            print_row(name, value,
+                      value->delivered || value->last_reader >= 0 ? "" : "  (not read)");
         }
     }
     for (int i = 0; i < pipeline->sink_count; i++) {
@@ -25,7 +29,8 @@ static void print_plan(const GpPlan *plan) {
         g_autofree char *name = gp_pipeline_port_name(pipeline, sink->from);
         printf("  %s -> %s\n", name, sink->type->destination(sink->options));
     }
-    g_autofree char *device = gp_format_bytes(plan->device_bytes), *host = gp_format_bytes(plan->host_bytes);
+    g_autofree char *device = gp_format_bytes(plan->device_bytes),
+                    *host = gp_format_bytes(plan->host_bytes);
     printf("Memory for each frame in flight (up to %d): about %s on the device and %s pinned\n",
            GP_DEFAULT_SLOTS, device, host);
 }
@@ -41,9 +46,11 @@ static int check(char **arguments, GError **error) {
         g_propagate_error(error, g_steal_pointer(&unknown));
         return GP_EXIT_FAILED;
     }
-    if (!previewed || (pipeline->varies && !(frame.input && g_file_test(frame.input, G_FILE_TEST_EXISTS)))) {
+    if (!previewed ||
+        (pipeline->varies && !(frame.input && g_file_test(frame.input, G_FILE_TEST_EXISTS)))) {
         printf("%s: the options are valid\n", pipeline->name);
-        gp_say("gpipe: shapes are not checked: %s", unknown ? unknown->message : "the parameters depend on each frame");
+        gp_say("gpipe: shapes are not checked: %s",
+               unknown ? unknown->message : "the parameters depend on each frame");
         return GP_EXIT_DONE;
     }
     g_autoptr(GpDevice) device = gp_device_open("cpu", NULL, error);
@@ -56,5 +63,6 @@ static int check(char **arguments, GError **error) {
 }
 
 const GpCommand gp_check_command = {
-    "check", "PIPELINE", "Validate a pipeline without a GPU, and print its shapes and memory", 1, 1,
-    (const GOptionEntry *const[]){gp_set_flags, gp_path_flags, NULL}, check};
+    "check", "PIPELINE", "Validate a pipeline without a GPU, and print its shapes and memory",
+    1,       1,          (const GOptionEntry *const[]){gp_set_flags, gp_path_flags, NULL},
+    check};

@@ -13,27 +13,33 @@ static char *device_choice, *device_memory;
 static size_t device_limit;
 
 /* Text flags are "file names" to GLib, which would otherwise recode them for the locale. */
-const GOptionEntry gp_set_flags[] = {{"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &gp_cli_overrides.settings,
+const GOptionEntry gp_set_flags[] = {{"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY,
+                                      &gp_cli_overrides.settings,
                                       "Set a variable of the pipeline (repeatable)", "NAME=VALUE"},
                                      {0}};
 
-const GOptionEntry gp_path_flags[] = {{"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &gp_cli_overrides.inputs,
-                                       "Replace the source's path (repeatable)", "PATH"},
-                                      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &gp_cli_overrides.output,
-                                       "Replace the sinks by one file of the last stage", "PATH"},
-                                      {0}};
+const GOptionEntry gp_path_flags[] = {
+    {"input", 'i', 0, G_OPTION_ARG_FILENAME_ARRAY, &gp_cli_overrides.inputs,
+     "Replace the source's path (repeatable)", "PATH"},
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &gp_cli_overrides.output,
+     "Replace the sinks by one file of the last stage", "PATH"},
+    {0}};
 
 const GOptionEntry gp_device_flags[] = {
-    {"device", 0, 0, G_OPTION_ARG_FILENAME, &device_choice, "auto (default), cpu, cuda or cuda:N", "DEVICE"},
-    {"device-memory", 0, 0, G_OPTION_ARG_FILENAME, &device_memory, "Use at most this much, such as 4G", "SIZE"},
+    {"device", 0, 0, G_OPTION_ARG_FILENAME, &device_choice, "auto (default), cpu, cuda or cuda:N",
+     "DEVICE"},
+    {"device-memory", 0, 0, G_OPTION_ARG_FILENAME, &device_memory,
+     "Use at most this much, such as 4G", "SIZE"},
     {"slots", 0, 0, G_OPTION_ARG_INT, &gp_cli_slots, "Frames in flight at most (default 4)", "N"},
     {0}};
 
 bool gp_cli_check_device_flags(GError **error) {
     if (gp_cli_slots < 1 || gp_cli_slots > GP_MAX_SLOTS)
-        return gp_fail(error, GP_ERROR_CONFIG, "--slots cannot be %d; give 1 to %d", gp_cli_slots, GP_MAX_SLOTS);
+        return gp_fail(error, GP_ERROR_CONFIG, "--slots cannot be %d; give 1 to %d", gp_cli_slots,
+                       GP_MAX_SLOTS);
     if (device_memory && (!gp_parse_bytes(device_memory, &device_limit) || device_limit == 0))
-        return gp_fail(error, GP_ERROR_CONFIG, "--device-memory cannot be '%s'; give a size such as 512M or 4G",
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "--device-memory cannot be '%s'; give a size such as 512M or 4G",
                        device_memory);
     return true;
 }

@@ -10,12 +10,15 @@ static const GpCommand *const commands[] = {&gp_run_command, &gp_check_command, 
                                             &gp_devices_command, &gp_bench_command};
 
 static void print_usage(FILE *out) {
-    (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images and radar data.\n\n");
+    (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images "
+                       "and radar data.\n\n");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autofree char *form = g_strjoin(" ", commands[i]->name, commands[i]->arguments, NULL);
         (void)fprintf(out, "  %-18s %s\n", form, commands[i]->summary);
     }
-    (void)fprintf(out, "\n`gpipe COMMAND --help` lists a command's options; `gpipe --version` the version.\n");
+    (void)fprintf(
+        out,
+        "\n`gpipe COMMAND --help` lists a command's options; `gpipe --version` the version.\n");
 }
 
 static int run_command(const GpCommand *command, int argc, char **argv, GError **error) {

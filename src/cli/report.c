@@ -38,8 +38,9 @@ static void print_repeats(GpReport *report) {
 void gp_report_failure(void *data, uint64_t seq, const char *input, const char *reason) {
     GpReport *report = data;
     if (json_array_size(report->failures) < MAX_LISTED_FAILURES)
-        json_array_append_new(report->failures, json_pack("{so sI so}", "input", text_or_null(input), "seq",
-                                                          (json_int_t)seq, "reason", text_or_null(reason)));
+        json_array_append_new(report->failures,
+                              json_pack("{so sI so}", "input", text_or_null(input), "seq",
+                                        (json_int_t)seq, "reason", text_or_null(reason)));
     if (g_strcmp0(reason, report->last_reason) == 0) {
         report->repeats++;
         return;
@@ -48,7 +49,8 @@ void gp_report_failure(void *data, uint64_t seq, const char *input, const char *
     g_free(report->last_reason);
     report->last_reason = g_strdup(reason);
     bool name_input = input && !strstr(reason, input);
-    gp_say("%s (frame %" PRIu64 "%s%s)", reason, seq, name_input ? ", " : "", name_input ? input : "");
+    gp_say("%s (frame %" PRIu64 "%s%s)", reason, seq, name_input ? ", " : "",
+           name_input ? input : "");
 }
 
 void gp_report_progress(const GpReport *report, const GpCounts *counts) {
@@ -56,7 +58,8 @@ void gp_report_progress(const GpReport *report, const GpCounts *counts) {
         return;
     double elapsed = seconds(report);
     g_autofree char *rate = gp_format_bytes((size_t)((double)counts->bytes_in / elapsed));
-    (void)fprintf(stderr, "\r\033[K%" PRIu64 " in, %" PRIu64 " out, %" PRIu64 " failed, %s/s, %.1f s",
+    (void)fprintf(stderr,
+                  "\r\033[K%" PRIu64 " in, %" PRIu64 " out, %" PRIu64 " failed, %s/s, %.1f s",
                   counts->in, counts->out, counts->failed, rate, elapsed);
 }
 
@@ -65,21 +68,23 @@ void gp_report_summary(GpReport *report, const GpCounts *counts, const GpDevice 
     if (counts->failed > 0)
         gp_say("gpipe: %" PRIu64 " of %" PRIu64 " frames failed", counts->failed, counts->in);
     else if (isatty(STDERR_FILENO))
-        gp_say("gpipe: %" PRIu64 " frame%s in %.2f s on %s", counts->out, counts->out == 1 ? "" : "s",
-               seconds(report), device->name);
+        gp_say("gpipe: %" PRIu64 " frame%s in %.2f s on %s", counts->out,
+               counts->out == 1 ? "" : "s", seconds(report), device->name);
 }
 
 char *gp_report_json(const GpReport *report, const GpCounts *counts, const GpPipeline *pipeline,
                      const GpDevice *device, const GError *problem) {
     json_t *stages = json_array();
     for (int i = 0; i < pipeline->stage_count; i++)
-        json_array_append_new(stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", counts->stage_ms[i]));
+        json_array_append_new(
+            stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", counts->stage_ms[i]));
     g_autoptr(json_t) json = json_pack(
-        "{ss sf s{sI sI sI sI} so sO s{sI sI} so}", "device", device->name, "seconds", seconds(report),
-        "frames", "in", (json_int_t)counts->in, "out", (json_int_t)counts->out, "dropped",
-        (json_int_t)counts->dropped, "failed", (json_int_t)counts->failed, "stages", stages, "failures",
-        report->failures, "memory", "peak_device_bytes", (json_int_t)device->peak_bytes, "allocations",
-        (json_int_t)device->allocations, "error", text_or_null(problem ? problem->message : NULL));
+        "{ss sf s{sI sI sI sI} so sO s{sI sI} so}", "device", device->name, "seconds",
+        seconds(report), "frames", "in", (json_int_t)counts->in, "out", (json_int_t)counts->out,
+        "dropped", (json_int_t)counts->dropped, "failed", (json_int_t)counts->failed, "stages",
+        stages, "failures", report->failures, "memory", "peak_device_bytes",
+        (json_int_t)device->peak_bytes, "allocations", (json_int_t)device->allocations, "error",
+        text_or_null(problem ? problem->message : NULL));
     g_autofree char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     return g_strconcat(text, "\n", NULL);
 }

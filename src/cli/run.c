@@ -13,9 +13,10 @@ enum { PROGRESS_MS = 100 };
 
 static char *report_path;
 
-static const GOptionEntry flags[] = {{"report", 0, 0, G_OPTION_ARG_FILENAME, &report_path,
-                                      "Write counts, times and failures as JSON (- for standard output)", "FILE"},
-                                     {0}};
+static const GOptionEntry flags[] = {
+    {"report", 0, 0, G_OPTION_ARG_FILENAME, &report_path,
+     "Write counts, times and failures as JSON (- for standard output)", "FILE"},
+    {0}};
 
 static atomic_int interruption;
 
@@ -39,7 +40,8 @@ static bool check_ahead(const GpPipeline *pipeline, GError **error) {
         frame.layout.dtype != declared->dtype || frame.layout.rank != declared->rank)
         return true;
     g_autoptr(GError) problem = NULL;
-    g_autoptr(GpPlan) plan = pipeline->varies ? NULL : gp_plan_new(pipeline, &frame, NULL, &problem);
+    g_autoptr(GpPlan) plan =
+        pipeline->varies ? NULL : gp_plan_new(pipeline, &frame, NULL, &problem);
     if (!g_error_matches(problem, GP_ERROR, GP_ERROR_CONFIG))
         return true;
     g_propagate_error(error, g_steal_pointer(&problem));
@@ -62,8 +64,10 @@ static bool run_engine(const GpEngineSetup *setup, const GpReport *report, GErro
         }
     }
     return gp_engine_finish(engine, error) &&
-           (!stopped || gp_fail(error, GP_ERROR_IO,
-                                "gpipe: interrupted; the frames taken so far are written, and the rest are not"));
+           (!stopped ||
+            gp_fail(
+                error, GP_ERROR_IO,
+                "gpipe: interrupted; the frames taken so far are written, and the rest are not"));
 }
 
 static bool is_standard_output(const char *path) {
@@ -72,13 +76,15 @@ static bool is_standard_output(const char *path) {
 
 static bool open_report(GpOutput *output, GpLedger *ledger, GError **error) {
     return !report_path || is_standard_output(report_path) ||
-           (gp_ledger_claim(ledger, report_path, error) && gp_output_open(output, report_path, error));
+           (gp_ledger_claim(ledger, report_path, error) &&
+            gp_output_open(output, report_path, error));
 }
 
 static bool write_report(GpOutput *output, const char *text, GError **error) {
     if (!output->path)
         return fputs(text, stdout) >= 0;
-    return gp_output_write(output, text, strlen(text), error) && gp_output_commit(output, GP_REPLACE, false, error);
+    return gp_output_write(output, text, strlen(text), error) &&
+           gp_output_commit(output, GP_REPLACE, false, error);
 }
 
 static int run(char **arguments, GError **error) {
@@ -92,10 +98,12 @@ static int run(char **arguments, GError **error) {
     g_autoptr(GpDevice) device = gp_cli_open_device(error);
     g_auto(GpEnds) ends = {0};
     g_auto(GpOutput) report_file = {0};
-    if (!device || !gp_ends_open(&ends, pipeline, error) || !open_report(&report_file, ends.context.ledger, error))
+    if (!device || !gp_ends_open(&ends, pipeline, error) ||
+        !open_report(&report_file, ends.context.ledger, error))
         return gp_exit_status(error);
 
-    GpEngineSetup setup = {pipeline, device, gp_cli_slots, ends.source, ends.sinks, ends.context.ledger, &accounts};
+    GpEngineSetup setup = {
+        pipeline, device, gp_cli_slots, ends.source, ends.sinks, ends.context.ledger, &accounts};
     bool ok = run_engine(&setup, &report, error);
     GpCounts counts = gp_accounts_read(&accounts);
     gp_report_summary(&report, &counts, device);
@@ -107,5 +115,10 @@ static int run(char **arguments, GError **error) {
 }
 
 const GpCommand gp_run_command = {
-    "run", "PIPELINE", "Run a pipeline until its source ends", 1, 1,
-    (const GOptionEntry *const[]){gp_set_flags, gp_path_flags, gp_device_flags, flags, NULL}, run};
+    "run",
+    "PIPELINE",
+    "Run a pipeline until its source ends",
+    1,
+    1,
+    (const GOptionEntry *const[]){gp_set_flags, gp_path_flags, gp_device_flags, flags, NULL},
+    run};

@@ -7,7 +7,8 @@ enum { WIDTH = 96, INDENT = 6 };
 static gboolean markdown;
 
 static const GOptionEntry flags[] = {
-    {"markdown", 0, 0, G_OPTION_ARG_NONE, &markdown, "Print the whole reference as Markdown", NULL}, {0}};
+    {"markdown", 0, 0, G_OPTION_ARG_NONE, &markdown, "Print the whole reference as Markdown", NULL},
+    {0}};
 
 static const struct {
     const char *kind, *heading;
@@ -32,13 +33,16 @@ static void print_wrapped(const char *text, int indent) {
 static void print_options(const GpOption *table, const char *prefix) {
     for (const GpOption *option = table; option && option->name; option++) {
         g_autofree char *takes = gp_option_describe(option);
-        const char *fallback = option->fallback ? option->fallback : option->required ? "required" : "optional";
+        const char *fallback = option->fallback   ? option->fallback
+                               : option->required ? "required"
+                                                  : "optional";
         if (markdown) {
             const char *quote = option->fallback ? "`" : "";
-            printf("| `%s%s` | %s | %s%s%s | %s |\n", prefix, option->name, takes, quote, fallback, quote, option->help);
+            printf("| `%s%s` | %s | %s%s%s | %s |\n", prefix, option->name, takes, quote, fallback,
+                   quote, option->help);
         } else {
-            printf("  %s%s: %s (%s%s)\n%*s", prefix, option->name, takes, option->fallback ? "default " : "",
-                   fallback, INDENT, "");
+            printf("  %s%s: %s (%s%s)\n%*s", prefix, option->name, takes,
+                   option->fallback ? "default " : "", fallback, INDENT, "");
             print_wrapped(option->help, INDENT);
         }
         g_autofree char *inner = g_strconcat(prefix, option->name, ".", NULL);
@@ -49,7 +53,8 @@ static void print_options(const GpOption *table, const char *prefix) {
 static void print_component(const GpComponent *component, size_t group) {
     const char *const *outputs = group == 0 ? ((const GpStageType *)component)->outputs : NULL;
     if (markdown)
-        printf("\n### %s%s%s\n\n", component->name, group ? " " : "", group ? groups[group].kind : "");
+        printf("\n### %s%s%s\n\n", component->name, group ? " " : "",
+               group ? groups[group].kind : "");
     else
         printf("%s (%s)\n", component->name, groups[group].kind);
     print_wrapped(component->help, 0);
@@ -64,7 +69,8 @@ static void print_component(const GpComponent *component, size_t group) {
 
 static void print_all(void) {
     if (markdown)
-        puts("# Stages, sources and sinks\n\nThis page is the output of `gpipe stages --markdown`. Every stage also "
+        puts("# Stages, sources and sinks\n\nThis page is the output of `gpipe stages --markdown`. "
+             "Every stage also "
              "takes `id` and `from`, and\nevery sink `from`; see [pipelines](pipelines.md).");
     for (size_t group = 0; group < G_N_ELEMENTS(groups); group++) {
         printf("%s%s\n", markdown ? "\n## " : group ? "\n" : "", groups[group].heading);
@@ -101,5 +107,7 @@ static int describe(char **arguments, GError **error) {
     return found ? GP_EXIT_DONE : GP_EXIT_WRONG_USE;
 }
 
-const GpCommand gp_stages_command = {"stages", "[NAME]", "List stages, sources and sinks, or one's options", 0, 1,
-                                     (const GOptionEntry *const[]){flags, NULL}, describe};
+const GpCommand gp_stages_command = {
+    "stages", "[NAME]", "List stages, sources and sinks, or one's options",
+    0,        1,        (const GOptionEntry *const[]){flags, NULL},
+    describe};

@@ -17,9 +17,10 @@ bool gp_layout_complete(GpLayout *layout, GError **error) {
     if (!layout->axes[0])
         g_strlcpy(layout->axes, default_axes[layout->rank - 1], sizeof layout->axes);
     if (!gp_axes_are_valid(layout->axes) || (int)strlen(layout->axes) != layout->rank)
-        return gp_fail(error, GP_ERROR_DATA,
-                       "axes '%s' do not fit an array with %d axes; give one of z, y, x, b for each",
-                       layout->axes, layout->rank);
+        return gp_fail(
+            error, GP_ERROR_DATA,
+            "axes '%s' do not fit an array with %d axes; give one of z, y, x, b for each",
+            layout->axes, layout->rank);
 
     size_t bytes = gp_dtype_size(layout->dtype);
     for (int i = 0; i < layout->rank; i++) {

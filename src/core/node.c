@@ -46,8 +46,8 @@ void gp_node_unref(GpNode *node) {
 
 bool gp_node_is_null(const GpNode *node) {
     static const char *const spellings[] = {"", "~", "null", "Null", "NULL", NULL};
-    return !node ||
-           (node->kind == GP_NODE_SCALAR && !node->quoted && g_strv_contains(spellings, node->text));
+    return !node || (node->kind == GP_NODE_SCALAR && !node->quoted &&
+                     g_strv_contains(spellings, node->text));
 }
 
 static int find_key(const GpNode *map, const char *key) {

@@ -21,8 +21,8 @@ GArray *gp_file_uses_new(void) {
 static bool refuse(const GpOption *option, const GpNode *node, GError **error) {
     g_autofree char *wanted = gp_option_describe(option);
     if (node->kind == GP_NODE_SCALAR)
-        return gp_fail_at(error, node->place, "%s cannot be '%s'; give %s", option->name, node->text,
-                          wanted);
+        return gp_fail_at(error, node->place, "%s cannot be '%s'; give %s", option->name,
+                          node->text, wanted);
     return gp_fail_at(error, node->place,
                       "%s cannot be this %s; give %s, and put quotes around text with braces or "
                       "brackets",
@@ -56,7 +56,8 @@ static bool parse_bool(const GpOption *option, const GpNode *node, bool *value, 
     return index >= 0 || refuse(option, node, error);
 }
 
-static bool parse_number(const GpOption *option, const GpNode *node, double *value, GError **error) {
+static bool parse_number(const GpOption *option, const GpNode *node, double *value,
+                         GError **error) {
     bool whole = option->type == GP_OPTION_INTEGER || option->type == GP_OPTION_INTEGERS;
     int64_t integer = 0;
     bool ok = is_text(node) && gp_parse_real(node->text, value) && isfinite(*value) &&
@@ -129,8 +130,9 @@ static bool parse_input(const GpOption *option, const GpNode *node, GpResolver *
     if (!g_file_test(*path, G_FILE_TEST_EXISTS))
         return gp_fail_at(error, node->place,
                           "%s: there is no file %s; a relative path starts from %s", option->name,
-                          *path, node->from_command_line ? "the working directory"
-                                                         : "the folder of the file that names it");
+                          *path,
+                          node->from_command_line ? "the working directory"
+                                                  : "the folder of the file that names it");
     if (resolver->files) {
         GpFileUse use = {g_steal_pointer(&template), g_strdup(*path)};
         g_array_append_val(resolver->files, use);
@@ -204,7 +206,8 @@ static bool parse_value(const GpOption *option, const GpNode *node, GpResolver *
     case GP_OPTION_OUTPUT:
         if (!is_text(node))
             return refuse(option, node, error);
-        *(GpTemplate **)field = gp_template_new(node, GP_PATH_WRITE, resolver->pipeline_name, error);
+        *(GpTemplate **)field =
+            gp_template_new(node, GP_PATH_WRITE, resolver->pipeline_name, error);
         return *(GpTemplate **)field != NULL;
     case GP_OPTION_PATTERNS:
         return parse_patterns(option, node, field, error);
@@ -233,8 +236,8 @@ static bool check_keys(const GpOption *table, const GpNode *map, const char *own
             continue;
         g_autofree char *advice = gp_suggest(key->text, names);
         bool stray_placeholder = gp_node_length(map) == 1 && gp_node_is_null(gp_node_item(map, i));
-        return gp_fail_at(error, key->place, "unknown key '%s' in %s; %s%s", key->text, owner, advice,
-                          stray_placeholder ? " (a value with braces needs quotes)" : "");
+        return gp_fail_at(error, key->place, "unknown key '%s' in %s; %s%s", key->text, owner,
+                          advice, stray_placeholder ? " (a value with braces needs quotes)" : "");
     }
     return true;
 }

@@ -42,8 +42,8 @@ typedef struct GpOption {
     const char *help;
     const char *fallback; /* the default, in YAML */
     bool required;
-    bool positive;   /* numbers must be above 0 */
-    double min, max; /* apply if they differ */
+    bool positive;            /* numbers must be above 0 */
+    double min, max;          /* apply if they differ */
     int min_count, max_count; /* of a list of numbers; a lone number is a list of one */
     const char *unit;
     const char *const *choices;

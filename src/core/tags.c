@@ -7,14 +7,16 @@
 json_t *gp_json_number(double value) {
     if (!isfinite(value))
         return json_string(isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
-    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
+    return value == floor(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value)
+                                                         : json_real(value);
 }
 
 double gp_json_to_number(const json_t *json, double fallback) {
     double value = 0;
     if (json_is_number(json))
         return json_number_value(json);
-    return json_is_string(json) && gp_parse_real(json_string_value(json), &value) ? value : fallback;
+    return json_is_string(json) && gp_parse_real(json_string_value(json), &value) ? value
+                                                                                  : fallback;
 }
 
 double gp_tags_number(const json_t *tags, const char *key, double fallback) {
@@ -76,9 +78,11 @@ void gp_tags_regrid(json_t *tags, char axis, size_t first, size_t step, size_t s
 
     const char *key = axis == 'y' ? "row_offset" : "column_offset";
     if (json_object_get(tags, key) || first > 0)
-        gp_tags_set_number(tags, key, (gp_tags_number(tags, key, 0) + start + (factor - 1) / 2) / factor);
+        gp_tags_set_number(tags, key,
+                           (gp_tags_number(tags, key, 0) + start + (factor - 1) / 2) / factor);
     GpInterval focused = gp_tags_focused(tags, axis, (GpInterval){NAN, NAN});
     if (!isnan(focused.begin))
         gp_tags_set_focused(
-            tags, axis, (GpInterval){(focused.begin - start) / factor, (focused.end - start) / factor}, size);
+            tags, axis,
+            (GpInterval){(focused.begin - start) / factor, (focused.end - start) / factor}, size);
 }

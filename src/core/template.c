@@ -60,11 +60,14 @@ static bool add_placeholder(GpTemplate *path, char *word, const char *name, GErr
         format = format ? format : "%Y%m%dT%H%M%S";
         g_autofree char *sample = format_time(0, format);
         if (!sample)
-            return gp_fail_at(error, place, "'%s' is no time format; write {time:%%Y%%m%%d}", format);
-    } else if (format && (kind != SEQ || !g_ascii_string_to_unsigned(format, 10, 0, 20, &digits, NULL))) {
+            return gp_fail_at(error, place, "'%s' is no time format; write {time:%%Y%%m%%d}",
+                              format);
+    } else if (format &&
+               (kind != SEQ || !g_ascii_string_to_unsigned(format, 10, 0, 20, &digits, NULL))) {
         return gp_fail_at(error, place,
                           "{%s} cannot take the format '%s'; formats look like {seq:05} and "
-                          "{time:%%Y%%m%%d}", word, format);
+                          "{time:%%Y%%m%%d}",
+                          word, format);
     }
     add_part(path, kind == NAME ? LITERAL : kind, kind == NAME ? name : format, (int)digits);
     return true;

@@ -22,7 +22,8 @@ static bool has_unquoted_bracket(const Reader *reader, size_t line) {
     g_autofree char *text = g_strndup(reader->text, reader->length);
     g_auto(GStrv) lines = g_strsplit(text, "\n", (int)line + 2);
     return g_strv_length(lines) > line &&
-           g_regex_match_simple("[^\\s\\[{,:][\\[{]|[\\]}][^\\s\\]},]", lines[line], G_REGEX_RAW, 0);
+           g_regex_match_simple("[^\\s\\[{,:][\\[{]|[\\]}][^\\s\\]},]", lines[line], G_REGEX_RAW,
+                                0);
 }
 
 static void set_syntax_error(const Reader *reader, GError **error) {
@@ -65,7 +66,8 @@ static bool merge(GpNode *map, const GpNode *other, GError **error) {
         return gp_fail_at(error, other->place, "cannot merge a plain value; give << a mapping");
     for (size_t i = 0; other->kind == GP_NODE_MAP && i < gp_node_length(other); i++)
         if (!gp_node_get(map, gp_node_key(other, i)->text))
-            gp_node_set(map, gp_node_ref(gp_node_key(other, i)), gp_node_ref(gp_node_item(other, i)));
+            gp_node_set(map, gp_node_ref(gp_node_key(other, i)),
+                        gp_node_ref(gp_node_item(other, i)));
     return true;
 }
 

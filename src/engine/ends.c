@@ -43,7 +43,8 @@ bool gp_preview_frame(const GpPipeline *pipeline, GpFrame *frame, GError **error
     if (next == GP_NEXT_FRAME)
         return true;
     const GpSourceDefaults *declared = pipeline->source_options;
-    if (g_error_matches(problem, GP_ERROR, GP_ERROR_DATA) || !is_fully_declared(&declared->layout)) {
+    if (g_error_matches(problem, GP_ERROR, GP_ERROR_DATA) ||
+        !is_fully_declared(&declared->layout)) {
         g_propagate_error(error, g_steal_pointer(&problem));
         return false;
     }

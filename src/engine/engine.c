@@ -45,7 +45,8 @@ static void fail(GpEngine *engine, GpTicket *ticket, GError *error) {
     if (ticket)
         gp_ticket_fail(ticket, error->message);
     GError *none = NULL;
-    if (error->code == GP_ERROR_DEVICE && atomic_compare_exchange_strong(&engine->device_error, &none, error))
+    if (error->code == GP_ERROR_DEVICE &&
+        atomic_compare_exchange_strong(&engine->device_error, &none, error))
         gp_engine_stop(engine);
     else
         g_error_free(error);
@@ -95,7 +96,8 @@ static void *run_collector(void *data) {
     for (Flight *flight; (flight = gp_queue_pop(&engine->on_device));) {
         GError *error = NULL;
         double stage_ms[GP_MAX_STAGES] = {0};
-        if (gp_slot_finish(flight->slot, &error) && gp_slot_add_times(flight->slot, stage_ms, &error)) {
+        if (gp_slot_finish(flight->slot, &error) &&
+            gp_slot_add_times(flight->slot, stage_ms, &error)) {
             gp_accounts_add_times(engine->setup.accounts, stage_ms, pipeline->stage_count);
             atomic_fetch_add(&flight->users, pipeline->sink_count);
             for (int i = 0; i < pipeline->sink_count; i++)
@@ -169,7 +171,8 @@ static void *run_feeder(void *data) {
         if (next == GP_NEXT_END)
             break;
         bool good = next == GP_NEXT_FRAME;
-        GpTicket *ticket = gp_accounts_admit(engine->setup.accounts, &frame, good ? gp_layout_bytes(&frame.layout) : 0);
+        GpTicket *ticket = gp_accounts_admit(engine->setup.accounts, &frame,
+                                             good ? gp_layout_bytes(&frame.layout) : 0);
         if (!good || !launch(engine, &frame, ticket, &error))
             fail(engine, ticket, error);
         gp_ticket_unref(ticket);
@@ -178,7 +181,8 @@ static void *run_feeder(void *data) {
     return NULL;
 }
 
-static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *data, GError **error) {
+static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *data,
+                         GError **error) {
     int status = pthread_create(thread, NULL, run, data);
     if (status != 0)
         return gp_fail(error, GP_ERROR_MEMORY, "cannot start a thread: %s", g_strerror(status));

@@ -1,5 +1,6 @@
 /* Gives each array a place in a slot's one device buffer, reusing the room of those that are
- * no longer needed. A slot's work is on one stream, so the order of the steps is all that counts. */
+ * no longer needed. A slot's work is on one stream, so the order of the steps is all that counts.
+ */
 #include "engine/plan.h"
 
 typedef struct {

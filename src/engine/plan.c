@@ -18,7 +18,8 @@ static json_t *tags_after(const GpStage *stage, int output, json_t *tags) {
 }
 
 /* Takes `stage`. Returns its first output, or -1. */
-static int add_step(GpPlan *plan, int node, GpStage *stage, const int *in, int inputs, GError **error) {
+static int add_step(GpPlan *plan, int node, GpStage *stage, const int *in, int inputs,
+                    GError **error) {
     GpStep step = {stage, node, .first_out = (int)plan->values->len};
     stage->inputs = inputs;
     for (int i = 0; i < inputs; i++) {
@@ -52,7 +53,8 @@ static int adapt_input(GpPlan *plan, int node, int value, GError **error) {
     GpValue given = *gp_plan_value(plan, value);
     GpDtype dtype = given.layout.dtype;
     if (type->bands != GP_BANDS_ANYWHERE)
-        value = move_bands(plan, node, value, type->bands == GP_BANDS_FIRST ? 0 : given.layout.rank - 1, error);
+        value = move_bands(plan, node, value,
+                           type->bands == GP_BANDS_FIRST ? 0 : given.layout.rank - 1, error);
     bool readable = dtype == gp_dtype_working(dtype) || (type->stored_dtypes & GP_DTYPE_BIT(dtype));
     bool has_nodata = !isnan(gp_tags_number(given.tags, "nodata", NAN));
     if (value < 0 || type->keeps_values || (readable && !has_nodata))
@@ -61,9 +63,10 @@ static int adapt_input(GpPlan *plan, int node, int value, GError **error) {
 }
 
 /* An output with the axes that the stage was handed gets the order that they came in. */
-static int restore_bands(GpPlan *plan, int node, int value, const GpLayout *given, const GpLayout *handed,
-                         GError **error) {
-    if (strcmp(given->axes, handed->axes) == 0 || strcmp(gp_plan_value(plan, value)->layout.axes, handed->axes) != 0)
+static int restore_bands(GpPlan *plan, int node, int value, const GpLayout *given,
+                         const GpLayout *handed, GError **error) {
+    if (strcmp(given->axes, handed->axes) == 0 ||
+        strcmp(gp_plan_value(plan, value)->layout.axes, handed->axes) != 0)
         return value;
     return move_bands(plan, node, value, gp_layout_find(given, 'b'), error);
 }
@@ -80,7 +83,8 @@ static bool add_node(GpPlan *plan, int index, GpStage *made, GError **error) {
             return false;
     int first = add_step(plan, index, g_steal_pointer(&owned), in, node->inputs, error);
     for (int i = 0; first >= 0 && i < gp_stage_output_count(node->type); i++) {
-        plan->stage_values[index][i] = restore_bands(plan, index, first + i, &given, &made->in[0], error);
+        plan->stage_values[index][i] =
+            restore_bands(plan, index, first + i, &given, &made->in[0], error);
         if (plan->stage_values[index][i] < 0)
             return false;
     }
@@ -114,7 +118,8 @@ static bool add_sinks(GpPlan *plan, GError **error) {
         const GpSinkNode *sink = &plan->pipeline->sinks[i];
         GpValue *value = gp_plan_value(plan, gp_plan_port_value(plan, sink->from));
         value->delivered = true;
-        if (sink->type && sink->type->check && !sink->type->check(sink->options, &value->layout, error)) {
+        if (sink->type && sink->type->check &&
+            !sink->type->check(sink->options, &value->layout, error)) {
             gp_prefix_place(error, sink->place);
             return false;
         }
@@ -150,7 +155,8 @@ static bool prepare_steps(GpPlan *plan, GpDevice *device, GError **error) {
     return true;
 }
 
-GpPlan *gp_plan_new(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device, GError **error) {
+GpPlan *gp_plan_new(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
+                    GError **error) {
     g_autoptr(GpPlan) plan = g_new0(GpPlan, 1);
     plan->references = 1;
     plan->pipeline = pipeline;
@@ -223,7 +229,8 @@ void gp_plan_derive_meta(const GpPlan *plan, json_t *meta, GpFrame *results) {
                 tags[step->first_out + i] = tags_after(step->stage, i, tags[step->in[0]]);
     }
     for (int i = 0; i < plan->pipeline->sink_count; i++)
-        results[i].meta = meta_with_tags(meta, tags[gp_plan_port_value(plan, plan->pipeline->sinks[i].from)]);
+        results[i].meta =
+            meta_with_tags(meta, tags[gp_plan_port_value(plan, plan->pipeline->sinks[i].from)]);
     for (guint i = 0; i < plan->values->len; i++)
         json_decref(tags[i]);
 }

@@ -34,7 +34,8 @@ typedef struct {
 
 /* Plans are made and dropped on the thread that allocates on the device. Without a device, a plan
  * only checks shapes and cannot run. */
-GpPlan *gp_plan_new(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device, GError **error);
+GpPlan *gp_plan_new(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
+                    GError **error);
 GpPlan *gp_plan_ref(GpPlan *plan);
 void gp_plan_unref(GpPlan *plan);
 

@@ -47,8 +47,8 @@ static GpEvent *step_event(const GpSlot *slot, int step, bool after) {
 bool gp_slot_upload(GpSlot *slot, GError **error) {
     const GpValue *source = gp_plan_value(slot->plan, 0);
     return source->last_reader < 0 ||
-           gp_enqueue(slot->stream, copy, device_data(slot, 0), gp_slot_host_data(slot, 0), source->bytes,
-                      GP_UPLOAD, error);
+           gp_enqueue(slot->stream, copy, device_data(slot, 0), gp_slot_host_data(slot, 0),
+                      source->bytes, GP_UPLOAD, error);
 }
 
 static bool run_step(GpSlot *slot, int index, GError **error) {
@@ -74,8 +74,9 @@ static bool download_outputs(GpSlot *slot, const GpStep *step, GError **error) {
     int end = step->first_out + gp_stage_output_count(step->stage->type);
     for (int index = step->first_out; index < end; index++) {
         const GpValue *value = gp_plan_value(slot->plan, index);
-        if (value->delivered && !gp_enqueue(slot->stream, copy, gp_slot_host_data(slot, index),
-                                            device_data(slot, index), value->bytes, GP_DOWNLOAD, error))
+        if (value->delivered &&
+            !gp_enqueue(slot->stream, copy, gp_slot_host_data(slot, index),
+                        device_data(slot, index), value->bytes, GP_DOWNLOAD, error))
             return false;
     }
     return true;
@@ -84,7 +85,8 @@ static bool download_outputs(GpSlot *slot, const GpStep *step, GError **error) {
 bool gp_slot_run_steps(GpSlot *slot, bool download, GError **error) {
     for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
         const GpStep *step = gp_plan_step(slot->plan, index);
-        if (step->runs && (!run_step(slot, index, error) || (download && !download_outputs(slot, step, error))))
+        if (step->runs &&
+            (!run_step(slot, index, error) || (download && !download_outputs(slot, step, error))))
             return false;
     }
     return true;
@@ -98,8 +100,9 @@ bool gp_slot_add_times(const GpSlot *slot, double *stage_ms, GError **error) {
     for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
         const GpStep *step = gp_plan_step(slot->plan, index);
         double ms = 0;
-        if (step->runs && !slot->device->backend->elapsed_ms(step_event(slot, index, false),
-                                                             step_event(slot, index, true), &ms, error))
+        if (step->runs &&
+            !slot->device->backend->elapsed_ms(step_event(slot, index, false),
+                                               step_event(slot, index, true), &ms, error))
             return false;
         stage_ms[step->node] += ms;
     }

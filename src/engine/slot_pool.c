@@ -19,7 +19,8 @@ struct GpSlotPool {
     int busy_count;
 };
 
-GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpDevice *device, int slots, GpLedger *ledger) {
+GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpDevice *device, int slots,
+                             GpLedger *ledger) {
     GpSlotPool *pool = g_new(GpSlotPool, 1);
     *pool = (GpSlotPool){pipeline, device, ledger, .count = slots};
     for (int i = 0; i < slots; i++)

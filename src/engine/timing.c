@@ -30,12 +30,13 @@ static int compare_doubles(const void *a, const void *b) {
 /* The input is uploaded for each run, because the steps reuse its room. */
 static bool time_one_run(GpSlot *slot, GpEvent *start, GpEvent *end, double *ms, GError **error) {
     return gp_slot_upload(slot, error) && gp_slot_finish(slot, error) &&
-           gp_enqueue(slot->stream, record, start, error) && gp_slot_run_steps(slot, false, error) &&
-           gp_enqueue(slot->stream, record, end, error) && gp_slot_finish(slot, error) &&
-           slot->device->backend->elapsed_ms(start, end, ms, error);
+           gp_enqueue(slot->stream, record, start, error) &&
+           gp_slot_run_steps(slot, false, error) && gp_enqueue(slot->stream, record, end, error) &&
+           gp_slot_finish(slot, error) && slot->device->backend->elapsed_ms(start, end, ms, error);
 }
 
-static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timing, GError **error) {
+static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timing,
+                      GError **error) {
     double times[MAX_RUNS];
     for (int i = 0; i < WARM_UP_RUNS; i++)
         if (!time_one_run(slot, start, end, times, error))
@@ -43,7 +44,8 @@ static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timi
     gint64 deadline = g_get_monotonic_time() + LONG_ENOUGH_US;
     size_t runs = 0;
     while (runs < MIN_RUNS || (runs < MAX_RUNS && g_get_monotonic_time() < deadline))
-        if (!time_one_run(slot, start, end, &times[runs++], error) || !gp_slot_add_times(slot, timing->stage_ms, error))
+        if (!time_one_run(slot, start, end, &times[runs++], error) ||
+            !gp_slot_add_times(slot, timing->stage_ms, error))
             return false;
     qsort(times, runs, sizeof *times, compare_doubles);
     timing->resident_ms = times[runs / 2];
@@ -119,8 +121,8 @@ static void keep_first_failure(void *data, uint64_t seq, const char *input, cons
         *(char **)data = g_strdup(reason);
 }
 
-static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device, int slots,
-                          GpTiming *timing, GError **error) {
+static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
+                          int slots, GpTiming *timing, GError **error) {
     static const GpSourceType source_type = {.next = next_random, .read = read_random};
     static const GpSinkType sink_type = {.write = note_arrival};
     g_autoptr(GPtrArray) filled = g_ptr_array_new();
@@ -145,10 +147,10 @@ static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDe
     return true;
 }
 
-bool gp_time_pipeline(const GpPipeline *pipeline, const GpLayout *layout, GpDevice *device, int slots,
-                      GpTiming *timing, GError **error) {
+bool gp_time_pipeline(const GpPipeline *pipeline, const GpLayout *layout, GpDevice *device,
+                      int slots, GpTiming *timing, GError **error) {
     GpFrame frame = {.layout = *layout};
     *timing = (GpTiming){0};
     return time_resident(pipeline, &frame, device, timing, error) &&
-           (getenv("TUNE_QUICK") || time_streamed(pipeline, &frame, device, slots, timing, error));
+           time_streamed(pipeline, &frame, device, slots, timing, error);
 }

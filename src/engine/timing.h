@@ -4,11 +4,11 @@
 #include "engine/engine.h"
 
 typedef struct {
-    double resident_ms; /* device memory to device memory; the median */
-    double streamed_ms; /* pinned host to pinned host; per frame, in the steady state */
+    double resident_ms;             /* device memory to device memory; the median */
+    double streamed_ms;             /* pinned host to pinned host; per frame, in the steady state */
     double stage_ms[GP_MAX_STAGES]; /* resident; the means */
     size_t device_bytes;            /* of a slot */
 } GpTiming;
 
-bool gp_time_pipeline(const GpPipeline *pipeline, const GpLayout *layout, GpDevice *device, int slots,
-                      GpTiming *timing, GError **error);
+bool gp_time_pipeline(const GpPipeline *pipeline, const GpLayout *layout, GpDevice *device,
+                      int slots, GpTiming *timing, GError **error);

@@ -66,7 +66,8 @@ bool gp_array_load(const GpArraySource *source, GpArray *array, GError **error) 
         return gp_array_read(source->path, NULL, array, error);
     GpLayout *layout = &array->layout;
     *layout = (GpLayout){.dtype = GP_FLOAT64};
-    for (const GpNode *node = source->node; node && node->kind == GP_NODE_LIST && layout->rank < GP_MAX_AXES;
+    for (const GpNode *node = source->node;
+         node && node->kind == GP_NODE_LIST && layout->rank < GP_MAX_AXES;
          node = gp_node_length(node) ? gp_node_item(node, 0) : NULL)
         layout->shape[layout->rank++] = gp_node_length(node);
     if (!allocate(array, error))

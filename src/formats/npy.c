@@ -31,7 +31,8 @@ static bool parse_type(NpyReader *npy, const char *header, GError **error) {
     g_autofree char *type = header_value(header, "descr", "['\"]([<>|=][biufc][0-9]{1,2})['\"]");
     if (type) {
         char kind = (char)(type[1] == 'b' ? 'u' : type[1] == 'c' ? 'f' : type[1]);
-        npy->layout.dtype = gp_dtype_find(kind, g_ascii_strtoull(type + 2, NULL, 10), type[1] == 'c');
+        npy->layout.dtype =
+            gp_dtype_find(kind, g_ascii_strtoull(type + 2, NULL, 10), type[1] == 'c');
         npy->stored.byte_order = type[0] == '>' ? GP_BIG_ENDIAN : GP_LITTLE_ENDIAN;
     }
     return npy->layout.dtype != GP_NO_DTYPE ||
@@ -62,8 +63,10 @@ static char *read_header(NpyReader *npy, GError **error) {
     size_t length = start[8] | start[9] << 8, at = version == 1 ? 10 : 12;
     if (version > 1)
         length |= (size_t)start[10] << 16 | (size_t)start[11] << 24;
-    if (memcmp(start, MAGIC, MAGIC_BYTES) != 0 || version < 1 || version > 3 || length > MAX_HEADER_BYTES) {
-        gp_set_error(error, GP_ERROR_DATA, "not a .npy file of version 1 to 3; save it with numpy.save");
+    if (memcmp(start, MAGIC, MAGIC_BYTES) != 0 || version < 1 || version > 3 ||
+        length > MAX_HEADER_BYTES) {
+        gp_set_error(error, GP_ERROR_DATA,
+                     "not a .npy file of version 1 to 3; save it with numpy.save");
         return NULL;
     }
     npy->stored.offset = at + length;
@@ -89,9 +92,10 @@ static bool open_npy(GpReader *reader, GError **error) {
     size_t held = reader->file_bytes - npy->stored.offset;
     g_autofree char *declared = gp_layout_describe(&checked);
     if (held != npy->stored.row_bytes)
-        return gp_fail(error, GP_ERROR_DATA, "%s takes %zu bytes and the file has %zu; %s", declared,
-                       npy->stored.row_bytes, held,
-                       held < npy->stored.row_bytes ? "it is truncated" : "save one array per file");
+        return gp_fail(error, GP_ERROR_DATA, "%s takes %zu bytes and the file has %zu; %s",
+                       declared, npy->stored.row_bytes, held,
+                       held < npy->stored.row_bytes ? "it is truncated"
+                                                    : "save one array per file");
     reader->frames = 1;
     return true;
 }
@@ -135,7 +139,8 @@ static bool write_header(GpOutput *output, const GpLayout *layout, GpDtype dtype
     g_autoptr(GString) header = g_string_new_len(MAGIC "\1\0\0\0", 10);
     size_t size = gp_dtype_size(dtype);
     g_string_append_printf(header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-                           size == 1 ? '|' : '<', gp_dtype_is_complex(dtype) ? 'c' : gp_dtype_kind(dtype), size);
+                           size == 1 ? '|' : '<',
+                           gp_dtype_is_complex(dtype) ? 'c' : gp_dtype_kind(dtype), size);
     for (int i = 0; i < layout->rank; i++)
         g_string_append_printf(header, "%zu, ", layout->shape[i]);
     g_string_append(header, "), }");
@@ -153,9 +158,11 @@ static bool write_npy(GpWriter *writer, const GpFrame *frame, GError **error) {
     if (!write_header(&writer->output, &frame->layout, widened ? GP_COMPLEX64 : dtype, error))
         return false;
     if (!widened)
-        return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout), error);
+        return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout),
+                               error);
     float parts[16384];
-    for (size_t at = 0, end = 2 * gp_layout_count(&frame->layout); at < end; at += G_N_ELEMENTS(parts)) {
+    for (size_t at = 0, end = 2 * gp_layout_count(&frame->layout); at < end;
+         at += G_N_ELEMENTS(parts)) {
         size_t count = MIN(G_N_ELEMENTS(parts), end - at);
         for (size_t i = 0; i < count; i++)
             parts[i] = (float)(dtype == GP_CINT8 ? ((const int8_t *)frame->data)[at + i]
@@ -166,4 +173,5 @@ static bool write_npy(GpWriter *writer, const GpFrame *frame, GError **error) {
     return true;
 }
 
-const GpWriterType gp_npy_writer = {.extensions = {".npy"}, .size = sizeof(GpWriter), .write = write_npy};
+const GpWriterType gp_npy_writer = {
+    .extensions = {".npy"}, .size = sizeof(GpWriter), .write = write_npy};

@@ -15,12 +15,14 @@ static char *temporary_name(const char *path) {
 bool gp_output_open(GpOutput *output, const char *path, GError **error) {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return gp_fail(error, GP_ERROR_IO, "%s: cannot write: it exists and is not a regular file", path);
+        return gp_fail(error, GP_ERROR_IO, "%s: cannot write: it exists and is not a regular file",
+                       path);
     g_autofree char *folder = g_path_get_dirname(path), *temporary = NULL;
     if (g_mkdir_with_parents(folder, 0777) != 0)
         return gp_fail_errno(error, "create its folder", path);
     /* Naming a nameless file takes /proc. */
-    int fd = access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666) : -1;
+    int fd = access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666)
+                                                : -1;
     if (fd < 0) {
         temporary = temporary_name(path);
         fd = open(temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
@@ -126,7 +128,8 @@ bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError 
         ok = take_numbered_name(output);
     else if (ok)
         ok = take_free_name(output, output->path) || (errno == EEXIST && if_exists == GP_SKIP);
-    return (ok && (!sync || sync_folder(output->path))) || gp_fail_errno(error, "write", output->path);
+    return (ok && (!sync || sync_folder(output->path))) ||
+           gp_fail_errno(error, "write", output->path);
 }
 
 void gp_output_close(GpOutput *output) {

@@ -14,17 +14,19 @@ static bool accepts(const GpLayout *layout, GError **error) {
     g_autofree char *given = gp_layout_describe(layout);
     if (layout->dtype != GP_UINT8 && layout->dtype != GP_UINT16)
         return gp_fail(error, GP_ERROR_CONFIG,
-                       "PNG holds uint8 or uint16, not %s; add a stretch stage, or write .tif", given);
+                       "PNG holds uint8 or uint16, not %s; add a stretch stage, or write .tif",
+                       given);
     if (view.pages != 1 || view.bands > 4 || gp_layout_count(layout) == 0 ||
         MAX(view.rows, view.columns) > PNG_UINT_31_MAX)
-        return gp_fail(error, GP_ERROR_CONFIG, "PNG holds one image of 1 to 4 bands, not %s; write .tif",
-                       given);
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "PNG holds one image of 1 to 4 bands, not %s; write .tif", given);
     return true;
 }
 
 static void fail(png_structp png, const char *message) {
     const Context *context = png_get_error_ptr(png);
-    gp_set_error(context->error, GP_ERROR_IO, "%s: cannot write: %s", context->output->path, message);
+    gp_set_error(context->error, GP_ERROR_IO, "%s: cannot write: %s", context->output->path,
+                 message);
     png_longjmp(png, 1);
 }
 
@@ -37,8 +39,8 @@ static void write_bytes(png_structp png, png_bytep data, size_t bytes) {
 static void flush(png_structp png) {}
 
 static void write_image(png_structp png, png_infop info, const GpFrame *frame, void *spare) {
-    static const int colours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
-                                  PNG_COLOR_TYPE_RGB_ALPHA};
+    static const int colours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
+                                  PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
     GpImageView view = gp_image_view(&frame->layout);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_IHDR(png, info, (png_uint_32)view.columns, (png_uint_32)view.rows,

@@ -17,13 +17,16 @@ static bool lay_out(RawReader *raw, GError **error) {
         return false;
     int y = gp_layout_find(layout, 'y');
     size_t rows = gp_layout_span(layout, 0, y >= 0 ? y + 1 : layout->rank - 1);
-    raw->first_frame = (GpStored){(size_t)hints->offset,     rows,          gp_layout_bytes(layout) / rows,
-                                  (size_t)hints->row_header, layout->dtype, hints->byte_order};
-    return g_size_checked_mul(&raw->frame_bytes, rows, raw->first_frame.row_bytes + (size_t)hints->row_header) ||
+    raw->first_frame =
+        (GpStored){(size_t)hints->offset,     rows,          gp_layout_bytes(layout) / rows,
+                   (size_t)hints->row_header, layout->dtype, hints->byte_order};
+    return g_size_checked_mul(&raw->frame_bytes, rows,
+                              raw->first_frame.row_bytes + (size_t)hints->row_header) ||
            gp_fail(error, GP_ERROR_DATA, "row_header is too large for this shape");
 }
 
-static bool refuse_size(const RawReader *raw, size_t bytes, size_t unit, const char *noun, GError **error) {
+static bool refuse_size(const RawReader *raw, size_t bytes, size_t unit, const char *noun,
+                        GError **error) {
     g_autofree char *declared = gp_layout_describe(&raw->base.hints.layout);
     return gp_fail(error, GP_ERROR_DATA,
                    "its %zu bytes of data do not fit %s, which takes %zu bytes a %s: %zu are left "
@@ -53,7 +56,8 @@ static bool open_raw(GpReader *reader, GError **error) {
     raw->layout = reader->hints.layout;
     if (raw->layout.dtype == GP_NO_DTYPE || raw->layout.rank == 0)
         return gp_fail(error, GP_ERROR_DATA,
-                       "not a format that gpipe knows; convert it to .npy, or give a source of raw data a dtype and a shape");
+                       "not a format that gpipe knows; convert it to .npy, or give a source of raw "
+                       "data a dtype and a shape");
     if ((size_t)reader->hints.offset >= reader->file_bytes)
         return gp_fail(error, GP_ERROR_DATA, "its %zu bytes end before offset %" G_GINT64_FORMAT,
                        reader->file_bytes, reader->hints.offset);
@@ -82,8 +86,11 @@ static bool read_raw(GpReader *reader, size_t index, void *data, GError **error)
     return gp_stored_read(reader, &stored, data, error);
 }
 
-const GpReaderType gp_raw_reader = {
-    .name = "raw", .size = sizeof(RawReader), .open = open_raw, .describe = describe_raw, .read = read_raw};
+const GpReaderType gp_raw_reader = {.name = "raw",
+                                    .size = sizeof(RawReader),
+                                    .open = open_raw,
+                                    .describe = describe_raw,
+                                    .read = read_raw};
 
 static bool write_raw(GpWriter *writer, const GpFrame *frame, GError **error) {
     return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout), error);

@@ -20,7 +20,8 @@ static bool open_file(GpReader *file, char *head, GError **error) {
     if (file->fd < 0 || fstat(file->fd, &status) != 0)
         return gp_fail_errno(error, "read", file->path);
     if (!S_ISREG(status.st_mode))
-        return gp_fail(error, GP_ERROR_DATA, "%s: not a regular file; give a file or a glob", file->path);
+        return gp_fail(error, GP_ERROR_DATA, "%s: not a regular file; give a file or a glob",
+                       file->path);
     if (status.st_size == 0)
         return gp_fail(error, GP_ERROR_DATA, "%s: the file is empty", file->path);
     file->file_bytes = (size_t)status.st_size;

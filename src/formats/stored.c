@@ -51,7 +51,8 @@ static void read_bytes(const void *args, size_t begin, size_t end, int worker) {
         at = stop;
     }
     if (stored->byte_order == GP_BIG_ENDIAN)
-        gp_dtype_swap_bytes(stored->dtype, job->data + begin, (end - begin) / gp_dtype_size(stored->dtype));
+        gp_dtype_swap_bytes(stored->dtype, job->data + begin,
+                            (end - begin) / gp_dtype_size(stored->dtype));
 }
 
 bool gp_stored_read(const GpReader *reader, const GpStored *stored, void *data, GError **error) {

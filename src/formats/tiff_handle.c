@@ -61,7 +61,9 @@ static toff_t file_size(thandle_t file) {
 
 static toff_t seek_file(thandle_t handle, toff_t offset, int whence) {
     File *file = handle;
-    file->position = offset + (whence == SEEK_CUR ? file->position : whence == SEEK_END ? file_size(file) : 0);
+    file->position = offset + (whence == SEEK_CUR   ? file->position
+                               : whence == SEEK_END ? file_size(file)
+                                                    : 0);
     return file->position;
 }
 

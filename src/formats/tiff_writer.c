@@ -20,10 +20,12 @@ typedef struct {
 static bool accepts(const GpLayout *layout, GError **error) {
     GpImageView view = gp_image_view(layout);
     g_autofree char *given = gp_layout_describe(layout);
-    if (gp_layout_count(layout) == 0 || view.bands > UINT16_MAX || MAX(view.rows, view.columns) > INT32_MAX)
-        return gp_fail(error, GP_ERROR_CONFIG,
-                       "TIFF holds 1 to 65535 bands and 1 to 2^31 - 1 rows and columns, not %s; write .npy",
-                       given);
+    if (gp_layout_count(layout) == 0 || view.bands > UINT16_MAX ||
+        MAX(view.rows, view.columns) > INT32_MAX)
+        return gp_fail(
+            error, GP_ERROR_CONFIG,
+            "TIFF holds 1 to 65535 bands and 1 to 2^31 - 1 rows and columns, not %s; write .npy",
+            given);
     return true;
 }
 
@@ -53,22 +55,28 @@ static bool set_page_tags(TIFF *tiff, const Pages *pages) {
     return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)view->columns) &&
            TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)view->rows) &&
            TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, (int)view->bands) &&
-           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * (int)gp_dtype_size(stored_dtype(pages->dtype))) &&
+           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE,
+                        8 * (int)gp_dtype_size(stored_dtype(pages->dtype))) &&
            TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, sample_format(pages->dtype)) &&
-           TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, pages->planes > 1 ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG) &&
-           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, rgb ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK) &&
+           TIFFSetField(tiff, TIFFTAG_PLANARCONFIG,
+                        pages->planes > 1 ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG) &&
+           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
+                        rgb ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK) &&
            TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) &&
            TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)pages->strip_rows) &&
-           (rgb || view->bands == 1 || TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, (int)view->bands - 1, extras));
+           (rgb || view->bands == 1 ||
+            TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, (int)view->bands - 1, extras));
 }
 
-static void *strip_data(const Pages *pages, const char *page, size_t plane, size_t top, size_t rows) {
+static void *strip_data(const Pages *pages, const char *page, size_t plane, size_t top,
+                        size_t rows) {
     const GpImageView *view = &pages->view;
     for (size_t i = 0; i < rows; i++) {
         char *to = pages->spare + i * pages->row_bytes;
         const int8_t *row = gp_image_row(view, page, top + i, plane, pages->plane_bands, to);
         if (pages->dtype == GP_CINT8) {
-            for (size_t part = pages->row_bytes / 2; part-- > 0;) /* backwards: it may be in place */
+            for (size_t part = pages->row_bytes / 2;
+                 part-- > 0;) /* backwards: it may be in place */
                 ((int16_t *)to)[part] = (int16_t)row[part];
         } else if ((const char *)row != to) {
             if (view->row_stride == pages->row_bytes)
@@ -93,8 +101,9 @@ static bool write_strips(TIFF *tiff, const Pages *pages, const char *page) {
 }
 
 static bool copy_tags(TIFF *from, TIFF *to) {
-    static const uint32_t shorts[] = {TIFFTAG_SAMPLESPERPIXEL, TIFFTAG_BITSPERSAMPLE, TIFFTAG_SAMPLEFORMAT,
-                                      TIFFTAG_PLANARCONFIG, TIFFTAG_PHOTOMETRIC, TIFFTAG_COMPRESSION};
+    static const uint32_t shorts[] = {TIFFTAG_SAMPLESPERPIXEL, TIFFTAG_BITSPERSAMPLE,
+                                      TIFFTAG_SAMPLEFORMAT,    TIFFTAG_PLANARCONFIG,
+                                      TIFFTAG_PHOTOMETRIC,     TIFFTAG_COMPRESSION};
     static const uint32_t longs[] = {TIFFTAG_IMAGEWIDTH, TIFFTAG_IMAGELENGTH, TIFFTAG_ROWSPERSTRIP};
     uint16_t count = 0;
     uint32_t size = 0;
@@ -148,7 +157,8 @@ static bool become_big(TiffWriter *writer, GError **error) {
 static bool make_room(TiffWriter *writer, size_t bytes, GError **error) {
     TIFF *tiff = writer->tiff;
     if (!tiff) {
-        writer->tiff = gp_tiff_open(writer->base.output.fd, bytes > gp_tiff_classic_bytes ? "w8" : "w", error);
+        writer->tiff =
+            gp_tiff_open(writer->base.output.fd, bytes > gp_tiff_classic_bytes ? "w8" : "w", error);
         return writer->tiff != NULL;
     }
     return TIFFIsBigTIFF(tiff) ||
@@ -157,9 +167,9 @@ static bool make_room(TiffWriter *writer, size_t bytes, GError **error) {
 }
 
 static char *describe_frame(const GpFrame *frame) {
-    g_autoptr(json_t) description =
-        json_pack("{si ss sI sI sO*}", "gpipe", 1, "axes", frame->layout.axes, "seq",
-                  (json_int_t)frame->seq, "time_ns", (json_int_t)frame->time_ns, "meta", frame->meta);
+    g_autoptr(json_t) description = json_pack(
+        "{si ss sI sI sO*}", "gpipe", 1, "axes", frame->layout.axes, "seq", (json_int_t)frame->seq,
+        "time_ns", (json_int_t)frame->time_ns, "meta", frame->meta);
     return json_dumps(description, JSON_ENSURE_ASCII);
 }
 

@@ -15,8 +15,8 @@ const GpWriterType *gp_writer_type(const char *path, GError **error) {
                 return types[i];
         g_string_append_printf(known, "%s%s", i ? ", " : "", types[i]->extensions[0]);
     }
-    gp_set_error(error, GP_ERROR_CONFIG, "cannot tell the format of '%s'; end it with one of %s", path,
-                 known->str);
+    gp_set_error(error, GP_ERROR_CONFIG, "cannot tell the format of '%s'; end it with one of %s",
+                 path, known->str);
     return NULL;
 }
 
@@ -51,7 +51,8 @@ GpImageView gp_image_view(const GpLayout *layout) {
 const void *gp_image_row(const GpImageView *view, const void *page, size_t row, size_t first_band,
                          size_t bands, void *spare) {
     size_t size = view->element_bytes;
-    const char *start = (const char *)page + row * view->row_stride + first_band * view->band_stride;
+    const char *start =
+        (const char *)page + row * view->row_stride + first_band * view->band_stride;
     if (view->column_stride == bands * size && (bands == 1 || view->band_stride == size))
         return start;
     char *out = spare;

@@ -15,7 +15,7 @@ typedef struct {
 struct GpWriterType {
     const char *extensions[3];
     size_t size;
-    bool appends; /* a file can hold several frames */
+    bool appends;                                            /* a file can hold several frames */
     bool (*accepts)(const GpLayout *layout, GError **error); /* optional */
     bool (*write)(GpWriter *writer, const GpFrame *frame, GError **error);
     void (*close)(GpWriter *writer); /* optional */

@@ -40,7 +40,8 @@ GPtrArray *gp_list_files(const GpNode *patterns, const char *pipeline_name) {
         g_string_replace(pattern, "{name}", pipeline_name, 0);
         g_autofree char *base = gp_node_base_folder(node);
         g_autofree char *path = g_build_filename(base ? base : "", pattern->str, NULL);
-        if (g_file_test(path, G_FILE_TEST_EXISTS) || !add_matches(files, base ? base : "", pattern->str))
+        if (g_file_test(path, G_FILE_TEST_EXISTS) ||
+            !add_matches(files, base ? base : "", pattern->str))
             g_ptr_array_add(files, g_steal_pointer(&path));
     }
     return files;

@@ -15,7 +15,8 @@ static const GpOption options[] = {
     {GP_OPTION(Options, path, OUTPUT), .required = true,
      .help = "The file, with placeholders. Its extension chooses the format."},
     {GP_OPTION(Options, if_exists, CHOICE), .fallback = "replace", .choices = if_exists_choices,
-     .help = "What to do about a file from before the run. `number` writes a_1.tif, a_2.tif and so on."},
+     .help = "What to do about a file from before the run. `number` writes a_1.tif, a_2.tif and so "
+             "on."},
     {GP_OPTION(Options, sync, BOOL), .fallback = "false",
      .help = "Wait until each file is on the disk, so that it survives a power cut."},
     {0}};
@@ -65,7 +66,8 @@ static void settle_tickets(FileSink *sink) {
 static void finish_file(GpSink *base) {
     FileSink *sink = (FileSink *)base;
     if (sink->writer)
-        gp_output_commit(&sink->writer->output, sink->options->if_exists, sink->options->sync, &sink->failure);
+        gp_output_commit(&sink->writer->output, sink->options->if_exists, sink->options->sync,
+                         &sink->failure);
     settle_tickets(sink);
     g_clear_error(&sink->failure);
     g_clear_pointer(&sink->path, g_free);
@@ -75,9 +77,11 @@ static bool start_file(FileSink *sink, const GpWriterType *type, GError **error)
     GpIfExists if_exists = sink->options->if_exists;
     if (if_exists != GP_NUMBER && !gp_ledger_claim(sink->ledger, sink->path, error))
         return false;
-    if ((if_exists == GP_SKIP || if_exists == GP_FAIL) && g_file_test(sink->path, G_FILE_TEST_EXISTS))
+    if ((if_exists == GP_SKIP || if_exists == GP_FAIL) &&
+        g_file_test(sink->path, G_FILE_TEST_EXISTS))
         return if_exists == GP_SKIP ||
-               gp_fail(error, GP_ERROR_IO, "%s: the file exists; remove it, or change if_exists", sink->path);
+               gp_fail(error, GP_ERROR_IO, "%s: the file exists; remove it, or change if_exists",
+                       sink->path);
     sink->writer = gp_writer_open(type, sink->path, error);
     return sink->writer != NULL;
 }
@@ -108,7 +112,8 @@ static void close_sink(GpSink *base) {
 }
 
 const GpSinkType gp_file_sink = {
-    {"file", "Writes .tif, .npy, .raw or .png files, each whole or not at all.", options, sizeof(Options)},
+    {"file", "Writes .tif, .npy, .raw or .png files, each whole or not at all.", options,
+     sizeof(Options)},
     .check = check,
     .destination = destination,
     .open = open_sink,

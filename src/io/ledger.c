@@ -51,7 +51,9 @@ bool gp_ledger_claim(GpLedger *ledger, const char *path, GError **error) {
     bool is_new = !is_input && g_hash_table_add(ledger->outputs, g_steal_pointer(&key));
     pthread_mutex_unlock(&ledger->lock);
     if (is_input)
-        return gp_fail(error, GP_ERROR_IO, "%s: this is an input of the run; write to another path", path);
-    return is_new || gp_fail(error, GP_ERROR_IO,
-                             "%s: this run has already used that path; put {seq} or {stem} in it", path);
+        return gp_fail(error, GP_ERROR_IO, "%s: this is an input of the run; write to another path",
+                       path);
+    return is_new ||
+           gp_fail(error, GP_ERROR_IO,
+                   "%s: this run has already used that path; put {seq} or {stem} in it", path);
 }

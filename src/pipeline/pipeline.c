@@ -25,7 +25,8 @@ static bool read_entry(const GpNode *node, const char *kind, GpRegistry registry
                           gp_node_key(node, 1)->text, gp_node_key(node, 0)->text, kind);
     const GpNode *name = has_options ? gp_node_key(node, 0) : node;
     if (name->kind != GP_NODE_SCALAR)
-        return gp_fail_at(error, node->place, "this is not a %s; write %s: {...}", kind, registry[0]->name);
+        return gp_fail_at(error, node->place, "this is not a %s; write %s: {...}", kind,
+                          registry[0]->name);
     *entry = (Entry){NULL, has_options ? gp_node_item(node, 0) : NULL, name->place};
     g_autoptr(GPtrArray) known = g_ptr_array_new();
     for (GpRegistry component = registry; *component; component++) {
@@ -45,15 +46,16 @@ static bool parse_options(const GpPipeline *pipeline, const Entry *entry, const 
     const GpComponent *component = entry->component;
     GpResolver resolver = {.pipeline_name = pipeline->name, .files = pipeline->files};
     *options = g_malloc0(component->size);
-    return gp_options_parse(component->options, entry->options, component->name, entry->place, extra,
-                            &resolver, *options, error);
+    return gp_options_parse(component->options, entry->options, component->name, entry->place,
+                            extra, &resolver, *options, error);
 }
 
 /* A copy of `options`, which may be null, with another path. It takes `path`. */
 static GpNode *with_path(const GpNode *options, GpNode *path) {
     GpNode *copy = gp_node_new(GP_NODE_MAP, path->place);
     for (size_t i = 0; options && options->kind == GP_NODE_MAP && i < gp_node_length(options); i++)
-        gp_node_set(copy, gp_node_ref(gp_node_key(options, i)), gp_node_ref(gp_node_item(options, i)));
+        gp_node_set(copy, gp_node_ref(gp_node_key(options, i)),
+                    gp_node_ref(gp_node_item(options, i)));
     gp_node_set(copy, gp_node_new_scalar("path", path->place), path);
     return copy;
 }
@@ -62,7 +64,8 @@ static bool load_source(GpPipeline *pipeline, char *const *inputs, GError **erro
     const GpNode *node = gp_node_get(pipeline->root, "source");
     Entry entry = {&gp_file_source.component, NULL, pipeline->root->place};
     if (gp_node_is_null(node) && !inputs)
-        return gp_fail_at(error, entry.place, "there is no source; add source: {file: {path: ...}}, or give -i");
+        return gp_fail_at(error, entry.place,
+                          "there is no source; add source: {file: {path: ...}}, or give -i");
     if (!gp_node_is_null(node) && !read_entry(node, "source", gp_source_registry, &entry, error))
         return false;
     g_autoptr(GpNode) replaced = NULL;
@@ -78,8 +81,8 @@ static bool load_source(GpPipeline *pipeline, char *const *inputs, GError **erro
     const GpLayout *layout = &pipeline->source_options->layout;
     if (layout->rank && layout->axes[0] && (int)strlen(layout->axes) != layout->rank)
         return gp_fail_at(error, gp_node_get(entry.options, "axes")->place,
-                          "axes '%s' do not fit a shape of %d sizes; give a letter for each", layout->axes,
-                          layout->rank);
+                          "axes '%s' do not fit a shape of %d sizes; give a letter for each",
+                          layout->axes, layout->rank);
     return true;
 }
 
@@ -98,7 +101,8 @@ static bool find_port(const GpPipeline *pipeline, int stages, const GpNode *name
     if (gp_node_is_null(name))
         return true;
     if (name->kind != GP_NODE_SCALAR)
-        return gp_fail_at(error, name->place, "from names one input; give source, an id or id.output");
+        return gp_fail_at(error, name->place,
+                          "from names one input; give source, an id or id.output");
     g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
     for (int stage = GP_SOURCE; stage < stages; stage++) {
         const GpStageNode *node = stage == GP_SOURCE ? NULL : &pipeline->stages[stage];
@@ -111,7 +115,8 @@ static bool find_port(const GpPipeline *pipeline, int stages, const GpNode *name
         }
     }
     g_ptr_array_add(known, NULL);
-    gp_set_unknown_error(error, name->place, "earlier stage", name->text, (const char *const *)known->pdata);
+    gp_set_unknown_error(error, name->place, "earlier stage", name->text,
+                         (const char *const *)known->pdata);
     return false;
 }
 
@@ -145,8 +150,8 @@ GpStage *gp_pipeline_make_stage(const GpStageNode *node, GpResolver *resolver, G
     const GpComponent *component = &node->type->component;
     g_autoptr(GpStage) stage = gp_stage_new(node->type);
     resolver->deferred = false;
-    if (!gp_options_parse(component->options, node->options, component->name, node->place, stage_keys,
-                          resolver, stage->self, error))
+    if (!gp_options_parse(component->options, node->options, component->name, node->place,
+                          stage_keys, resolver, stage->self, error))
         return NULL;
     if (resolver->deferred || !node->type->load || node->type->load(stage, error))
         return g_steal_pointer(&stage);
@@ -164,18 +169,21 @@ static bool load_stage(GpPipeline *pipeline, const GpNode *item, GError **error)
         return false;
     int index = pipeline->stage_count++;
     GpStageNode *node = &pipeline->stages[index];
-    *node = (GpStageNode){(const GpStageType *)entry.component, id, entry.options, entry.place, .inputs = 1};
+    *node = (GpStageNode){(const GpStageType *)entry.component, id, entry.options, entry.place,
+                          .inputs = 1};
     GpResolver resolver = {.pipeline_name = pipeline->name, .files = pipeline->files};
     g_autoptr(GpStage) trial = gp_pipeline_make_stage(node, &resolver, error);
     pipeline->varies |= resolver.deferred;
-    return trial && find_port(pipeline, index, gp_node_get(entry.options, "from"), &node->from[0], error);
+    return trial &&
+           find_port(pipeline, index, gp_node_get(entry.options, "from"), &node->from[0], error);
 }
 
 static bool add_sink(GpPipeline *pipeline, const Entry *entry, GError **error) {
     GpSinkNode *sink = &pipeline->sinks[pipeline->sink_count++];
     *sink = (GpSinkNode){(const GpSinkType *)entry->component, .place = entry->place};
     if (!parse_options(pipeline, entry, sink_keys, &sink->options, error) ||
-        !find_port(pipeline, pipeline->stage_count, gp_node_get(entry->options, "from"), &sink->from, error))
+        !find_port(pipeline, pipeline->stage_count, gp_node_get(entry->options, "from"),
+                   &sink->from, error))
         return false;
     if (!sink->type->check || sink->type->check(sink->options, NULL, error))
         return true;
@@ -185,7 +193,8 @@ static bool add_sink(GpPipeline *pipeline, const Entry *entry, GError **error) {
 
 static bool load_sink(GpPipeline *pipeline, const GpNode *item, GError **error) {
     Entry entry;
-    return read_entry(item, "sink", gp_sink_registry, &entry, error) && add_sink(pipeline, &entry, error);
+    return read_entry(item, "sink", gp_sink_registry, &entry, error) &&
+           add_sink(pipeline, &entry, error);
 }
 
 static bool load_sink_port(GpPipeline *pipeline, const GpNode *item, GError **error) {
@@ -211,21 +220,25 @@ static bool load_list(GpPipeline *pipeline, const char *key, size_t limit,
 static bool load_sinks(GpPipeline *pipeline, const GpOverrides *overrides, GError **error) {
     if (overrides->output) {
         g_autoptr(GpNode) options = with_path(NULL, gp_node_new_argument(overrides->output, "-o"));
-        return add_sink(pipeline, &(Entry){&gp_file_sink.component, options, options->place}, error);
+        return add_sink(pipeline, &(Entry){&gp_file_sink.component, options, options->place},
+                        error);
     }
-    if (!load_list(pipeline, "sinks", GP_MAX_SINKS, overrides->stages_only ? load_sink_port : load_sink, error))
+    if (!load_list(pipeline, "sinks", GP_MAX_SINKS,
+                   overrides->stages_only ? load_sink_port : load_sink, error))
         return false;
     if (pipeline->sink_count == 0 && overrides->stages_only)
         pipeline->sinks[pipeline->sink_count++].from = (GpPort){pipeline->stage_count - 1, 0};
     return pipeline->sink_count > 0 ||
-           gp_fail_at(error, pipeline->root->place, "there are no sinks; add sinks: [file: {path: ...}], or give -o");
+           gp_fail_at(error, pipeline->root->place,
+                      "there are no sinks; add sinks: [file: {path: ...}], or give -o");
 }
 
 static bool load_name(GpPipeline *pipeline, GError **error) {
     const GpNode *name = gp_node_get(pipeline->root, "name");
     if (!gp_node_is_null(name)) {
         pipeline->name = g_strdup(name->text);
-        return (name->text && name->text[0]) || gp_fail_at(error, name->place, "this cannot be a name; give text");
+        return (name->text && name->text[0]) ||
+               gp_fail_at(error, name->place, "this cannot be a name; give text");
     }
     pipeline->name = g_path_get_basename(pipeline->path);
     char *dot = strrchr(pipeline->name, '.');
@@ -239,10 +252,12 @@ GpPipeline *gp_pipeline_load(const char *path, const GpOverrides *overrides, GEr
     if (!written)
         return NULL;
     if (written->kind != GP_NODE_MAP) {
-        gp_set_error_at(error, written->place, "this is not a pipeline; write a mapping with source, stages and sinks");
+        gp_set_error_at(error, written->place,
+                        "this is not a pipeline; write a mapping with source, stages and sinks");
         return NULL;
     }
-    if (!gp_options_parse(NULL, written, "the pipeline", written->place, top_keys, NULL, NULL, error))
+    if (!gp_options_parse(NULL, written, "the pipeline", written->place, top_keys, NULL, NULL,
+                          error))
         return NULL;
     g_autoptr(GpPipeline) pipeline = g_new0(GpPipeline, 1);
     pipeline->path = g_strdup(path);

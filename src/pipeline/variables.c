@@ -16,7 +16,8 @@ typedef struct {
 
 static GpNode *expand(Scope *scope, const GpNode *node, int depth, GError **error);
 
-static void set_unknown_variable(const GpNode *defaults, const char *name, GpPlace place, GError **error) {
+static void set_unknown_variable(const GpNode *defaults, const char *name, GpPlace place,
+                                 GError **error) {
     g_autofree const char **known = g_new0(const char *, gp_node_length(defaults) + 1);
     for (size_t i = 0; i < gp_node_length(defaults); i++)
         known[i] = gp_node_key(defaults, i)->text;
@@ -52,7 +53,8 @@ static char *take_name(const char **cursor, GpPlace place, GError **error) {
     bool braced = *start == '{';
     size_t length = strspn(start + braced, braced ? NAME_CHARACTERS "-." : NAME_CHARACTERS);
     if (length == 0 || (braced && start[length + 1] != '}')) {
-        gp_set_error_at(error, place, "this $ starts no variable; write $name, ${name}, or $$ for a dollar");
+        gp_set_error_at(error, place,
+                        "this $ starts no variable; write $name, ${name}, or $$ for a dollar");
         return NULL;
     }
     *cursor = start + length + (braced ? 2 : 0);
@@ -73,10 +75,12 @@ static GpNode *expand_scalar(Scope *scope, const GpNode *node, int depth, GError
         g_autoptr(GpNode) value = name ? look_up(scope, name, node->place, depth, error) : NULL;
         if (!value || (at_start && !*c)) /* a lone variable may be a list or a mapping */
             return g_steal_pointer(&value);
-        if (value->kind != GP_NODE_SCALAR || (gp_node_is_null(value) && !value->from_command_line)) {
-            gp_set_error_at(error, node->place,
-                            "variable '%s' is part of a text here; give it a plain value, as with --set %s=...",
-                            name, name);
+        if (value->kind != GP_NODE_SCALAR ||
+            (gp_node_is_null(value) && !value->from_command_line)) {
+            gp_set_error_at(
+                error, node->place,
+                "variable '%s' is part of a text here; give it a plain value, as with --set %s=...",
+                name, name);
             return NULL;
         }
         from_command_line |= text->len == 0 && value->from_command_line;
@@ -94,12 +98,14 @@ static GpNode *expand_scalar(Scope *scope, const GpNode *node, int depth, GError
 
 static GpNode *expand(Scope *scope, const GpNode *node, int depth, GError **error) {
     if (++scope->nodes > GP_YAML_MAX_NODES || depth > GP_YAML_MAX_DEPTH) {
-        gp_set_error_at(error, node->place, "the variables expand too far; keep to %d values and %d levels",
+        gp_set_error_at(error, node->place,
+                        "the variables expand too far; keep to %d values and %d levels",
                         GP_YAML_MAX_NODES, GP_YAML_MAX_DEPTH);
         return NULL;
     }
     if (node->kind == GP_NODE_SCALAR)
-        return strchr(node->text, '$') ? expand_scalar(scope, node, depth, error) : gp_node_ref(node);
+        return strchr(node->text, '$') ? expand_scalar(scope, node, depth, error)
+                                       : gp_node_ref(node);
     g_autoptr(GpNode) copy = gp_node_new(node->kind, node->place);
     for (size_t i = 0; i < gp_node_length(node); i++) {
         const GpNode *key = node->kind == GP_NODE_MAP ? gp_node_key(node, i) : NULL;
@@ -141,7 +147,8 @@ static bool add_settings(GpNode *map, char *const *settings, GError **error) {
     for (char *const *setting = settings; setting && *setting; setting++) {
         const char *equals = strchr(*setting, '=');
         if (!equals || equals == *setting)
-            return gp_fail(error, GP_ERROR_CONFIG, "--set %s: no name or no value; write --set NAME=VALUE", *setting);
+            return gp_fail(error, GP_ERROR_CONFIG,
+                           "--set %s: no name or no value; write --set NAME=VALUE", *setting);
         g_autofree char *name = g_strndup(*setting, (size_t)(equals - *setting));
         g_autofree char *flag = g_strconcat("--set ", name, NULL);
         gp_node_set(map, gp_node_new_argument(name, "--set"), parse_setting(equals + 1, flag));
@@ -158,7 +165,8 @@ GpNode *gp_expand_variables(const GpNode *root, char *const *settings, GError **
         gp_set_error_at(error, scope.defaults->place, "vars is not a mapping; write name: value");
         return NULL;
     }
-    g_autoptr(GpNode) expanded = add_settings(given, settings, error) ? expand(&scope, root, 0, error) : NULL;
+    g_autoptr(GpNode) expanded =
+        add_settings(given, settings, error) ? expand(&scope, root, 0, error) : NULL;
     for (size_t i = 0; expanded && i < gp_node_length(given); i++) {
         const GpNode *name = gp_node_key(given, i);
         if (!g_hash_table_contains(used, name->text) && !gp_node_get(scope.defaults, name->text)) {

@@ -12,7 +12,8 @@ typedef struct {
 } AzimuthCompress;
 
 static const GpOption options[] = {{GP_OPTION(AzimuthCompress, radar, RECORD), .required = true,
-                                    .fields = gp_azimuth_radar_fields, .help = "The radar's values."},
+                                    .fields = gp_azimuth_radar_fields,
+                                    .help = "The radar's values."},
                                    GP_WINDOW_OPTIONS(AzimuthCompress, "the Doppler band"),
                                    {0}};
 
@@ -29,15 +30,17 @@ static bool shape(GpStage *stage, GError **error) {
     if (!g_str_has_suffix(in->axes, "xy"))
         return gp_fail(error, GP_ERROR_CONFIG, "it needs the axes xy; put a corner_turn before it");
     if (!gp_dtype_is_complex(in->dtype))
-        return gp_fail(error, GP_ERROR_CONFIG, "it needs complex samples; put range_compress before it");
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "it needs complex samples; put range_compress before it");
     if (MAX(rows, columns) > LONGEST_SIDE)
-        return gp_fail(error, GP_ERROR_DATA, "it takes up to %d pulses and samples; split the frame",
-                       LONGEST_SIDE);
+        return gp_fail(error, GP_ERROR_DATA,
+                       "it takes up to %d pulses and samples; split the frame", LONGEST_SIDE);
     /* Data that has lost its tags is taken to be as range_compress leaves it. */
     self->column_offset = gp_tags_number(stage->tags, "column_offset",
                                          -gp_radar_compressed_columns(&self->radar, columns).begin);
     if (!(fabs(self->column_offset) < 1e12))
-        return gp_fail(error, GP_ERROR_DATA, "meta.gpipe.column_offset is %g; give a number of samples",
+        return gp_fail(error, GP_ERROR_DATA,
+                       "meta.gpipe.column_offset is %g; give a number of samples",
                        self->column_offset);
     self->scene = gp_stripmap(&self->radar, rows, columns, self->column_offset);
     return true;
@@ -47,8 +50,10 @@ static void tag(const GpStage *stage, int output, json_t *tags) {
     const AzimuthCompress *self = stage->self;
     const GpStripmap *scene = &self->scene;
     GpInterval rows = gp_tags_focused(tags, 'y', (GpInterval){0, (double)scene->rows});
-    GpInterval columns = gp_tags_focused(tags, 'x', gp_radar_compressed_columns(&self->radar, scene->columns));
-    gp_tags_set_number(tags, "row_offset", gp_tags_number(tags, "row_offset", 0) + scene->row_shift);
+    GpInterval columns =
+        gp_tags_focused(tags, 'x', gp_radar_compressed_columns(&self->radar, scene->columns));
+    gp_tags_set_number(tags, "row_offset",
+                       gp_tags_number(tags, "row_offset", 0) + scene->row_shift);
     gp_tags_set_number(tags, "column_offset", self->column_offset + scene->column_shift);
     gp_tags_set_focused(tags, 'y', gp_stripmap_focused_rows(scene, rows), scene->rows);
     gp_tags_set_focused(tags, 'x', gp_stripmap_focused_columns(scene, columns), scene->columns);

@@ -22,7 +22,8 @@ static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
 }
 
 const GpStageType gp_corner_turn_stage = {
-    {.name = "corner_turn", .help = "Swaps the y and x axes, letters too, so yx becomes xy. Type and values stay."},
+    {.name = "corner_turn",
+     .help = "Swaps the y and x axes, letters too, so yx becomes xy. Type and values stay."},
     .keeps_values = true,
     .shape = shape,
     .enqueue = enqueue,

@@ -4,9 +4,9 @@ typedef struct {
     bool power;
 } Magnitude;
 
-static const GpOption options[] = {
-    {GP_OPTION(Magnitude, power, BOOL), .fallback = "false", .help = "Give the square of the modulus."},
-    {0}};
+static const GpOption options[] = {{GP_OPTION(Magnitude, power, BOOL), .fallback = "false",
+                                    .help = "Give the square of the modulus."},
+                                   {0}};
 
 static bool shape(GpStage *stage, GError **error) {
     stage->out[0].dtype = GP_FLOAT32;

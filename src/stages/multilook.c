@@ -6,8 +6,9 @@ typedef struct {
 } Multilook;
 
 static const GpOption options[] = {
-    {GP_OPTION(Multilook, size, INTEGERS), .required = true, .min = 1, .max = INFINITY, .min_count = 1,
-     .max_count = 2, .unit = "pixels", .help = "The block along y and x, whatever their stored order."},
+    {GP_OPTION(Multilook, size, INTEGERS), .required = true, .min = 1, .max = INFINITY,
+     .min_count = 1, .max_count = 2, .unit = "pixels",
+     .help = "The block along y and x, whatever their stored order."},
     {0}};
 
 static size_t looks(const GpStage *stage, char axis) {

@@ -36,25 +36,30 @@ const GpOption gp_azimuth_radar_fields[] = RADAR_FIELDS(false, true);
 bool gp_radar_check(const GpRadar *radar, GError **error) {
     double rate = radar->range_sample_rate_hz, samples = radar->pulse_length_s * rate;
     double sweep = fabs(radar->chirp_rate_hz_per_s) * radar->pulse_length_s;
-    double highest_doppler = 2 * radar->effective_velocity_m_per_s * radar->carrier_hz / GP_LIGHT_M_PER_S;
+    double highest_doppler =
+        2 * radar->effective_velocity_m_per_s * radar->carrier_hz / GP_LIGHT_M_PER_S;
     if (samples < 1 || samples > MAX_TAPS)
         return gp_fail(error, GP_ERROR_CONFIG,
                        "the pulse is %g samples long; give pulse_length_s in seconds and "
-                       "range_sample_rate_hz in Hz", samples);
+                       "range_sample_rate_hz in Hz",
+                       samples);
     if (sweep > 1.5 * rate || sweep * radar->pulse_length_s < 1e-3)
-        return gp_fail(error, GP_ERROR_CONFIG,
-                       "the chirp sweeps %g Hz and is sampled at %g Hz; give chirp_rate_hz_per_s in "
-                       "Hz/s and pulse_length_s in seconds", sweep, rate);
+        return gp_fail(
+            error, GP_ERROR_CONFIG,
+            "the chirp sweeps %g Hz and is sampled at %g Hz; give chirp_rate_hz_per_s in "
+            "Hz/s and pulse_length_s in seconds",
+            sweep, rate);
     if (radar->carrier_hz < rate)
-        return gp_fail(error, GP_ERROR_CONFIG, "carrier_hz is %g, below the sample rate; give it in Hz",
-                       radar->carrier_hz);
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "carrier_hz is %g, below the sample rate; give it in Hz", radar->carrier_hz);
     if (fabs(radar->doppler_centroid_hz) > 0.9 * highest_doppler)
         return gp_fail(error, GP_ERROR_CONFIG,
                        "doppler_centroid_hz is %g and straight ahead would be %g; check it, "
                        "carrier_hz and effective_velocity_m_per_s",
                        radar->doppler_centroid_hz, highest_doppler);
     if (radar->doppler_bandwidth_hz > radar->prf_hz)
-        return gp_fail(error, GP_ERROR_CONFIG, "doppler_bandwidth_hz is %g; give at most prf_hz, %g",
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "doppler_bandwidth_hz is %g; give at most prf_hz, %g",
                        radar->doppler_bandwidth_hz, radar->prf_hz);
     return true;
 }

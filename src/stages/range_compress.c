@@ -18,7 +18,8 @@ static bool load(GpStage *stage, GError **error) {
     RangeCompress *self = stage->self;
     const char *path = self->radar.pulse_gain_file;
     GpReadHints raw = {.layout = {.dtype = GP_FLOAT32, .rank = 1, .shape = {GP_AUTO_SIZE}}};
-    if (!gp_radar_check(&self->radar, error) || (path && !gp_array_read(path, &raw, &self->gains, error)))
+    if (!gp_radar_check(&self->radar, error) ||
+        (path && !gp_array_read(path, &raw, &self->gains, error)))
         return false;
     return !gp_dtype_is_complex(self->gains.layout.dtype) ||
            gp_fail(error, GP_ERROR_CONFIG, "%s: the gains are complex; give real ones", path);
@@ -47,7 +48,8 @@ static void tag(const GpStage *stage, int output, json_t *tags) {
     size_t rows = gp_layout_size(&stage->in[0], 'y'), columns = gp_layout_size(&stage->in[0], 'x');
     GpInterval whole_pulse = gp_radar_compressed_columns(radar, columns);
     gp_tags_set_number(tags, "row_offset", gp_tags_number(tags, "row_offset", 0));
-    gp_tags_set_number(tags, "column_offset", gp_tags_number(tags, "column_offset", 0) - whole_pulse.begin);
+    gp_tags_set_number(tags, "column_offset",
+                       gp_tags_number(tags, "column_offset", 0) - whole_pulse.begin);
     gp_tags_set_focused(tags, 'y', (GpInterval){0, (double)rows}, rows);
     gp_tags_set_focused(tags, 'x', whole_pulse, columns);
     gp_radar_tag(radar, tags);
@@ -69,7 +71,8 @@ static bool prepare(GpStage *stage, GpDevice *device, GError **error) {
     }
     for (size_t i = 0; i < pulses; i++)
         gains[i] = (float)self->gains.values[i];
-    GpLineFilterSpec spec = {.replica = chirp, .taps = taps, .lead = taps / 2, .gains = gains, .gain_count = pulses};
+    GpLineFilterSpec spec = {
+        .replica = chirp, .taps = taps, .lead = taps / 2, .gains = gains, .gain_count = pulses};
     return gp_lines_prepare(stage, device, spec, error);
 }
 

@@ -17,8 +17,8 @@ static const GpOption options[] = {
 static bool load(GpStage *stage, GError **error) {
     const double *ends = ((const Stretch *)stage->self)->percentiles.at;
     return ends[0] < ends[1] ||
-           gp_fail(error, GP_ERROR_CONFIG, "percentiles %g and %g do not rise; give the lower first",
-                   ends[0], ends[1]);
+           gp_fail(error, GP_ERROR_CONFIG,
+                   "percentiles %g and %g do not rise; give the lower first", ends[0], ends[1]);
 }
 
 static bool shape(GpStage *stage, GError **error) {
@@ -45,7 +45,8 @@ static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
 }
 
 const GpStageType gp_stretch_stage = {
-    {"stretch", "Scales each frame to uint8 for display; complex input by its modulus. NaN becomes 0.",
+    {"stretch",
+     "Scales each frame to uint8 for display; complex input by its modulus. NaN becomes 0.",
      options, sizeof(Stretch)},
     .load = load,
     .shape = shape,

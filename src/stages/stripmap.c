@@ -24,10 +24,12 @@ GpStripmap gp_stripmap(const GpRadar *radar, size_t rows, size_t columns, double
                         .input_delay = radar->first_sample_delay_s * rate + column_offset};
     double squint = look_angle(&scene, scene.centroid_hz);
     double half_band = fmin(radar->doppler_bandwidth_hz, radar->prf_hz) / 2;
-    scene.low_hz = fmax(scene.centroid_hz - half_band,
-                        sin(fmax(squint - WIDEST_FROM_SQUINT, -WIDEST_FROM_BROADSIDE)) / scene.sine_per_hz);
-    scene.high_hz = fmin(scene.centroid_hz + half_band,
-                         sin(fmin(squint + WIDEST_FROM_SQUINT, WIDEST_FROM_BROADSIDE)) / scene.sine_per_hz);
+    scene.low_hz =
+        fmax(scene.centroid_hz - half_band,
+             sin(fmax(squint - WIDEST_FROM_SQUINT, -WIDEST_FROM_BROADSIDE)) / scene.sine_per_hz);
+    scene.high_hz =
+        fmin(scene.centroid_hz + half_band,
+             sin(fmin(squint + WIDEST_FROM_SQUINT, WIDEST_FROM_BROADSIDE)) / scene.sine_per_hz);
 
     /* The shifts are those of a target at mid swath, or else the furthest whose echo is in it. */
     double reference = fmin(scene.input_delay + (double)columns / 2,
@@ -43,8 +45,8 @@ static double output_delay(const GpStripmap *scene, double column) {
 
 /* Output row i of this column takes that Doppler frequency from input row i + lag. */
 static double lag(const GpStripmap *scene, double column, double doppler_hz) {
-    return scene->row_shift -
-           output_delay(scene, column) * scene->pulses_per_sample * tan(look_angle(scene, doppler_hz));
+    return scene->row_shift - output_delay(scene, column) * scene->pulses_per_sample *
+                                  tan(look_angle(scene, doppler_hz));
 }
 
 /* The lag is that of the carrier. The pulse's other frequencies differ from it by up to this. */
@@ -56,15 +58,17 @@ static double lag_spread(const GpStripmap *scene, double column, double doppler_
 
 GpInterval gp_stripmap_focused_rows(const GpStripmap *scene, GpInterval input) {
     double far = (double)scene->columns - 1;
-    return (GpInterval){input.begin - fmin(lag(scene, 0, scene->high_hz), lag(scene, far, scene->high_hz)),
-                        input.end - fmax(lag(scene, 0, scene->low_hz), lag(scene, far, scene->low_hz))};
+    return (GpInterval){
+        input.begin - fmin(lag(scene, 0, scene->high_hz), lag(scene, far, scene->high_hz)),
+        input.end - fmax(lag(scene, 0, scene->low_hz), lag(scene, far, scene->low_hz))};
 }
 
 GpInterval gp_stripmap_focused_columns(const GpStripmap *scene, GpInterval input) {
     double nearest = cos(look_angle(scene, CLAMP(0, scene->low_hz, scene->high_hz)));
     double furthest = cos(look_angle(scene, fmax(-scene->low_hz, scene->high_hz)));
     return (GpInterval){(scene->input_delay + input.begin) * nearest - output_delay(scene, 0),
-                        (scene->input_delay + input.end - 1) * furthest - output_delay(scene, 0) + 1};
+                        (scene->input_delay + input.end - 1) * furthest - output_delay(scene, 0) +
+                            1};
 }
 
 /* The output columns that a Doppler frequency can reach from within the frame. Leaving out the
@@ -72,8 +76,10 @@ GpInterval gp_stripmap_focused_columns(const GpStripmap *scene, GpInterval input
 static GpInterval fed_columns(const GpStripmap *scene, double doppler_hz) {
     double columns = (double)scene->columns;
     double last_echo = scene->input_delay + 1.05 * columns + TAIL;
-    GpInterval fed = {0, fmin(columns, last_echo * cos(look_angle(scene, doppler_hz)) - output_delay(scene, 0))};
-    double reach = (double)scene->rows + TAIL + fmin(lag_spread(scene, columns, doppler_hz), (double)scene->rows);
+    GpInterval fed = {
+        0, fmin(columns, last_echo * cos(look_angle(scene, doppler_hz)) - output_delay(scene, 0))};
+    double reach = (double)scene->rows + TAIL +
+                   fmin(lag_spread(scene, columns, doppler_hz), (double)scene->rows);
     double start = lag(scene, 0, doppler_hz), slope = lag(scene, 1, doppler_hz) - start;
     if (slope != 0) {
         double one = (reach - start) / slope, other = (-reach - start) / slope;
@@ -88,7 +94,8 @@ static GpInterval fed_columns(const GpStripmap *scene, double doppler_hz) {
 static size_t padded_rows(const GpStripmap *scene) {
     double far = (double)scene->columns, rows = (double)scene->rows, longest = 0, spread = 0;
     for (int corner = 0; corner < 4; corner++) {
-        double column = corner % 2 ? far : 0, doppler_hz = corner / 2 ? scene->high_hz : scene->low_hz;
+        double column = corner % 2 ? far : 0,
+               doppler_hz = corner / 2 ? scene->high_hz : scene->low_hz;
         longest = fmax(longest, fabs(lag(scene, column, doppler_hz)));
         spread = fmax(spread, fmin(lag_spread(scene, column, doppler_hz), rows));
     }
@@ -100,15 +107,20 @@ GpFocusSpec gp_stripmap_focus_spec(const GpStripmap *scene, const GpWindow *wind
     GpDopplerBin *bins = g_new(GpDopplerBin, length);
     for (size_t i = 0; i < length; i++) {
         double cycles = (double)i / (double)length; /* per pulse */
-        double doppler_hz = (cycles + rint(scene->centroid_hz / scene->prf_hz - cycles)) * scene->prf_hz;
-        double position = (2 * doppler_hz - scene->low_hz - scene->high_hz) / (scene->high_hz - scene->low_hz);
-        GpInterval fed = fabs(position) <= 1 + 1e-9 ? fed_columns(scene, doppler_hz) : (GpInterval){0, 0};
+        double doppler_hz =
+            (cycles + rint(scene->centroid_hz / scene->prf_hz - cycles)) * scene->prf_hz;
+        double position =
+            (2 * doppler_hz - scene->low_hz - scene->high_hz) / (scene->high_hz - scene->low_hz);
+        GpInterval fed =
+            fabs(position) <= 1 + 1e-9 ? fed_columns(scene, doppler_hz) : (GpInterval){0, 0};
         bins[i] = (GpDopplerBin){.cosine = 1};
         /* The eighth of a cycle undoes the constant phase of an azimuth chirp's spectrum. */
         if (fed.end > 0)
-            bins[i] = (GpDopplerBin){cos(look_angle(scene, doppler_hz)), cycles * scene->row_shift + 0.125,
-                                     (float)gp_window_at(window, position), (int)fed.begin, (int)fed.end};
+            bins[i] = (GpDopplerBin){
+                cos(look_angle(scene, doppler_hz)), cycles * scene->row_shift + 0.125,
+                (float)gp_window_at(window, position), (int)fed.begin, (int)fed.end};
     }
-    return (GpFocusSpec){scene->columns,     scene->rows,           length, scene->carrier,
-                         scene->input_delay, output_delay(scene, 0), bins};
+    return (GpFocusSpec){
+        scene->columns,         scene->rows, length, scene->carrier, scene->input_delay,
+        output_delay(scene, 0), bins};
 }

@@ -135,7 +135,9 @@ def test_a_signal_leaves_only_whole_files(gpipe, number):
         "source: {file: {path: in.bin, dtype: uint8, shape: [100, 100]}}\n"
         "sinks: [file: {path: out/all.raw}, file: {path: 'out/{seq}.raw'}]"
     )
-    with subprocess.Popen([PROGRAM, "run", "p.yaml", "--device=cpu"], stderr=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [PROGRAM, "run", "p.yaml", "--device=cpu"], stderr=subprocess.PIPE
+    ) as run:
         while not Path("out/5.raw").exists():
             assert run.poll() is None
             time.sleep(0.001)

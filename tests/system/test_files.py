@@ -74,7 +74,9 @@ def test_raw_with_headers_and_big_endian(gpipe, random, shape, frames):
 def test_tiff_bands(gpipe, random, axes, stored):
     array = noise(random, (5, 600, 700), "float32")
     gpipe.apply([], array, "a.tif", axes=axes, meta={"note": 'é <b> "q"'})
-    assert np.array_equal(tifffile.imread("a.tif"), array.transpose([axes.index(a) for a in stored]))
+    assert np.array_equal(
+        tifffile.imread("a.tif"), array.transpose([axes.index(a) for a in stored])
+    )
     assert tiff_meta("a.tif") == {"note": 'é <b> "q"'}
 
 

@@ -29,7 +29,12 @@ RADARS = {
 
 def focusing(radar, window="none"):
     options = {"radar": dataclasses.asdict(radar), "window": window}
-    return [{"range_compress": options}, "corner_turn", {"azimuth_compress": options}, "corner_turn"]
+    return [
+        {"range_compress": options},
+        "corner_turn",
+        {"azimuth_compress": options},
+        "corner_turn",
+    ]
 
 
 def focus(gpipe, radar, echo, window="none"):

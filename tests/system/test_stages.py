@@ -44,7 +44,8 @@ def test_range_then_azimuth_filter(gpipe, device, random):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "axes"), [("int64", "yx"), ("uint8", "yxb"), ("float16", "ybx"), ("complex128", "zbyx")]
+    ("dtype", "axes"),
+    [("int64", "yx"), ("uint8", "yxb"), ("float16", "ybx"), ("complex128", "zbyx")],
 )
 def test_corner_turn_keeps_type_and_values(gpipe, device, random, dtype, axes):
     array = noise(random, (3, 5, 67, 33)[-len(axes) :], dtype)

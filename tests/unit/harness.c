@@ -98,7 +98,8 @@ void *poisoned(size_t bytes) {
 void *from_device(const void *memory, size_t bytes) {
     size_t total = FENCE + bytes + FENCE, intact = 0;
     unsigned char *fenced = host_array(total);
-    assert_ok(gp_enqueue(stream, copy, fenced, (const char *)memory - FENCE, total, GP_DOWNLOAD, &problem));
+    assert_ok(gp_enqueue(stream, copy, fenced, (const char *)memory - FENCE, total, GP_DOWNLOAD,
+                         &problem));
     assert_ok(device->backend->finish(stream, &problem));
     for (size_t i = 0; i < FENCE; i++)
         intact += fenced[i] == POISON && fenced[FENCE + bytes + i] == POISON;

@@ -42,7 +42,8 @@ void assert_close(const void *got, GpDtype dtype, const double complex *expected
 /* A folder that is removed, with the files in it, when the test ends. */
 const char *scratch_path(const char *name);
 
-#define SUITES(X) X(core) X(pointwise) X(swap_axes) X(stretch) X(line_filter) X(focus) X(formats) X(engine)
+#define SUITES(X)                                                                                  \
+    X(core) X(pointwise) X(swap_axes) X(stretch) X(line_filter) X(focus) X(formats) X(engine)
 
 #define DECLARE_SUITE(name) void add_##name##_tests(Suite *suite);
 SUITES(DECLARE_SUITE)

@@ -5,7 +5,8 @@
 #include "tests/unit/harness.h"
 
 START_TEST(names_sort_naturally) {
-    static const char *const sorted[] = {"a", "a01", "a1", "a2", "a2b", "a10", "a99999999999999999999999", "b"};
+    static const char *const sorted[] = {
+        "a", "a01", "a1", "a2", "a2b", "a10", "a99999999999999999999999", "b"};
     for (size_t i = 0; i < G_N_ELEMENTS(sorted); i++) {
         for (size_t j = 0; j < G_N_ELEMENTS(sorted); j++) {
             int order = gp_natural_compare(sorted[i], sorted[j]);
@@ -21,7 +22,9 @@ START_TEST(numbers_parse_whole_or_not_at_all) {
     ck_assert(gp_parse_integer("2e3", &integer) && integer == 2000);
     ck_assert(gp_parse_integer("1_024", &integer) && integer == 1024);
     ck_assert(gp_parse_integer("010", &integer) && integer == 10);
-    for (const char *const *bad = (const char *const[]){"", "1.5", "1,5", "3 m", "nan", "1e99", NULL}; *bad; bad++)
+    for (const char *const *bad =
+             (const char *const[]){"", "1.5", "1,5", "3 m", "nan", "1e99", NULL};
+         *bad; bad++)
         ck_assert_msg(!gp_parse_integer(*bad, &integer), "%s", *bad);
     ck_assert(gp_parse_bytes("1.5GiB", &bytes) && bytes == (size_t)3 << 29);
     ck_assert(gp_parse_bytes("512m", &bytes) && bytes == (size_t)512 << 20);
@@ -91,9 +94,10 @@ static const struct {
 };
 
 START_TEST(placeholders_are_filled) {
-    g_autoptr(json_t) meta = json_pack("{ss s{si} ss ss ss ss}", "site", "north", "run", "number", 7, "slash",
-                                       "a/b", "up", "..", "dot", ".", "empty", "");
-    GpFrame frame = {.seq = 42, .time_ns = 1000000000000000000, .meta = meta, .input = "in/scene/a.b.raw"};
+    g_autoptr(json_t) meta = json_pack("{ss s{si} ss ss ss ss}", "site", "north", "run", "number",
+                                       7, "slash", "a/b", "up", "..", "dot", ".", "empty", "");
+    GpFrame frame = {
+        .seq = 42, .time_ns = 1000000000000000000, .meta = meta, .input = "in/scene/a.b.raw"};
     g_autoptr(GpNode) node = gp_node_new_scalar(paths[_i].path, (GpPlace){"conf/p.yaml", 1, 1});
     g_autoptr(GpTemplate) template = gp_template_new(node, paths[_i].use, "p", &problem);
     assert_ok(template);

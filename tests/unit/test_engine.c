@@ -26,7 +26,8 @@ static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
     if (source->seq == source->frames)
         return GP_NEXT_END;
     frame->seq = source->seq++;
-    frame->layout = source->layout = (GpLayout){GP_FLOAT32, 2, {300 + 50 * (frame->seq % source->shapes), 301}, "yx"};
+    frame->layout = source->layout =
+        (GpLayout){GP_FLOAT32, 2, {300 + 50 * (frame->seq % source->shapes), 301}, "yx"};
     if (!is_bad(source, frame->seq, 0))
         return GP_NEXT_FRAME;
     gp_set_error(error, GP_ERROR_DATA, "bad");
@@ -79,7 +80,8 @@ static Outcome run(CountingSource source, int slots, size_t wait_for_reads) {
                                   "stages: [corner_turn, magnitude, corner_turn]\n"
                                   "sinks: [file, file: {from: source}]",
                                   -1, &problem));
-    g_autoptr(GpPipeline) pipeline = gp_pipeline_load(path, &(GpOverrides){.stages_only = true}, &problem);
+    g_autoptr(GpPipeline) pipeline =
+        gp_pipeline_load(path, &(GpOverrides){.stages_only = true}, &problem);
     assert_ok(pipeline);
     source.base.type = &source_type;
     CheckingSink last = {{&sink_type}, &source, -1, .wait_for_reads = wait_for_reads};

@@ -27,7 +27,8 @@ static void migrate(const GpFocusSpec *spec, const GpDopplerBin *bin, const doub
     size_t points = 2 * spec->columns + 1200;
     for (size_t k = 0; k < points; k++) {
         double along = spec->carrier * cosine + (double)k / (double)points - 0.5;
-        double input_frequency = hypot(along, across) - spec->carrier, frequency = along - spec->carrier;
+        double input_frequency = hypot(along, across) - spec->carrier,
+               frequency = along - spec->carrier;
         double complex spectrum = 0, step = turn(-input_frequency);
         for (size_t n = spec->columns; n-- > 0;)
             spectrum = spectrum * step + in[n];
@@ -60,8 +61,11 @@ static double complex *reference(const GpFocusSpec *spec, const double complex *
 static const struct {
     size_t columns, rows;
     double carrier, delay, cosine;
-} cases[] = {{23, 1, 164, 214000, 0.9996}, {704, 5, 164, 214000, 0.9996}, {1511, 16, 40, 180000, 0.9986},
-             {1201, 3, 12, 50000, 0.96},   {907, 2, 12, 110000, 0.96}};
+} cases[] = {{23, 1, 164, 214000, 0.9996},
+             {704, 5, 164, 214000, 0.9996},
+             {1511, 16, 40, 180000, 0.9986},
+             {1201, 3, 12, 50000, 0.96},
+             {907, 2, 12, 110000, 0.96}};
 
 START_TEST(matches_the_definition) {
     size_t columns = cases[_i].columns, rows = cases[_i].rows, count = columns * rows;
@@ -71,17 +75,20 @@ START_TEST(matches_the_definition) {
         bins[i] = (GpDopplerBin){cosine + random_between(-3, 3) / delay, random_between(-9, 9),
                                  i % 3 == 1 ? 0 : (float)random_between(0.5, 1), i == 2 ? 7 : 0,
                                  (int)columns - (i == 3 ? 9 : 0)};
-    GpFocusSpec spec = {columns, rows, BINS, cases[_i].carrier, delay, rint(delay * cosine) + 0.37, bins};
+    GpFocusSpec spec = {columns, rows, BINS, cases[_i].carrier, delay, rint(delay * cosine) + 0.37,
+                        bins};
     double complex *exact = smooth_noise(columns, rows);
     GpComplex *in = host_array(count * sizeof *in);
     for (size_t i = 0; i < count; i++)
         in[i] = gp_complex((float)creal(exact[i]), (float)cimag(exact[i]));
     g_autoptr(GpPrepared) focus = device->backend->prepare_focus(device, &spec, &problem);
     assert_ok(focus);
-    GpFocusArgs args = {focus, to_device(in, count * 8), poisoned(count * 8), poisoned(focus->scratch_bytes)};
+    GpFocusArgs args = {focus, to_device(in, count * 8), poisoned(count * 8),
+                        poisoned(focus->scratch_bytes)};
     assert_ok(gp_enqueue(stream, focus, &args, &problem));
     from_device(args.scratch, focus->scratch_bytes);
-    assert_close(from_device(args.out, count * 8), GP_COMPLEX64, reference(&spec, exact), count, 1e-3);
+    assert_close(from_device(args.out, count * 8), GP_COMPLEX64, reference(&spec, exact), count,
+                 1e-3);
 }
 END_TEST
 

@@ -3,7 +3,6 @@
 #include "formats/writer.h"
 #include "tests/unit/harness.h"
 
-
 enum { SIDE = 40, PAGE_BYTES = SIDE * SIDE * 2 * 2, PAGES = 4 };
 
 /* Never, from the third page on, and from the start. */
@@ -41,7 +40,8 @@ START_TEST(a_file_has_no_name_until_it_is_committed) {
     const char *path = scratch_path("a.raw");
     for (int i = 0; i < 12; i++) {
         g_auto(GpOutput) output = {0};
-        assert_ok(gp_output_open(&output, path, &problem) && gp_output_write(&output, "x", 1, &problem));
+        assert_ok(gp_output_open(&output, path, &problem) &&
+                  gp_output_write(&output, "x", 1, &problem));
         g_autofree char *name = g_strdup_printf("a_%d.raw", i);
         const char *expected = i ? scratch_path(name) : path;
         ck_assert(!g_file_test(expected, G_FILE_TEST_EXISTS));

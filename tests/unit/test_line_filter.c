@@ -17,11 +17,13 @@ static const struct {
 };
 
 START_TEST(matches_the_direct_sum) {
-    GpLineFilterSpec spec = {cases[_i].dtype, cases[_i].lines, cases[_i].length, .taps = cases[_i].taps,
+    GpLineFilterSpec spec = {cases[_i].dtype,        cases[_i].lines,
+                             cases[_i].length,       .taps = cases[_i].taps,
                              .lead = cases[_i].lead, .gain_count = cases[_i].gains};
     size_t count = spec.lines * spec.length;
     double complex *samples, *replica, *gains;
-    void *in = to_device(random_array(spec.dtype, count, &samples), count * gp_dtype_size(spec.dtype));
+    void *in =
+        to_device(random_array(spec.dtype, count, &samples), count * gp_dtype_size(spec.dtype));
     spec.replica = random_array(GP_COMPLEX128, spec.taps, &replica);
     spec.gains = spec.gain_count ? random_array(GP_FLOAT32, spec.gain_count, &gains) : NULL;
     g_autoptr(GpPrepared) filter = device->backend->prepare_line_filter(device, &spec, &problem);

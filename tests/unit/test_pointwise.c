@@ -20,9 +20,10 @@ START_TEST(nodata_is_matched_in_the_stored_type) {
     const int32_t integers[] = {INT32_MIN, INT32_MIN + 1};
     const float floats[] = {-3.4028235e38F, 1};
     const int8_t pairs[] = {5, 0, 5, 1};
-    const GpWidenArgs cases[] = {{to_device(integers, 8), poisoned(8), GP_INT32, 2, INT32_MIN},
-                                 {to_device(floats, 8), poisoned(8), GP_FLOAT32, 2, -3.40282346638529e+38},
-                                 {to_device(pairs, 4), poisoned(16), GP_CINT8, 2, 5}};
+    const GpWidenArgs cases[] = {
+        {to_device(integers, 8), poisoned(8), GP_INT32, 2, INT32_MIN},
+        {to_device(floats, 8), poisoned(8), GP_FLOAT32, 2, -3.40282346638529e+38},
+        {to_device(pairs, 4), poisoned(16), GP_CINT8, 2, 5}};
     const float kept[] = {-2147483648.0F, 1, 5};
     size_t parts = _i == 2 ? 2 : 1;
     assert_ok(gp_enqueue(stream, widen, &cases[_i], &problem));
@@ -62,8 +63,11 @@ END_TEST
 static const struct {
     GpAxisPair shape;
     size_t first, second;
-} blocks[] = {{{1, 1, 1, 1, 1}, 1, 1},    {{1, 37, 1, 131, 1}, 4, 4}, {{2, 13, 3, 17, 2}, 3, 5},
-              {{1, 700, 1, 300, 1}, 1, 2}, {{1, 211, 1, 997, 1}, 211, 997}};
+} blocks[] = {{{1, 1, 1, 1, 1}, 1, 1},
+              {{1, 37, 1, 131, 1}, 4, 4},
+              {{2, 13, 3, 17, 2}, 3, 5},
+              {{1, 700, 1, 300, 1}, 1, 2},
+              {{1, 211, 1, 997, 1}, 211, 997}};
 
 START_TEST(block_mean_matches_the_reference) {
     GpAxisPair s = blocks[_i / 2].shape;
@@ -77,10 +81,13 @@ START_TEST(block_mean_matches_the_reference) {
     GpBlockMeanArgs args = {in, poisoned(results * 4), s, tall, wide, _i % 2};
     assert_ok(gp_enqueue(stream, block_mean, &args, &problem));
     for (size_t i = 0; i < count; i++) {
-        size_t inner = i % s.inner, column = i / s.inner % s.second / wide, line = i / s.inner / s.second;
-        size_t middle = line % s.middle, row = line / s.middle % s.first / tall, outer = line / s.middle / s.first;
+        size_t inner = i % s.inner, column = i / s.inner % s.second / wide,
+               line = i / s.inner / s.second;
+        size_t middle = line % s.middle, row = line / s.middle % s.first / tall,
+               outer = line / s.middle / s.first;
         if (row < rows && column < columns)
-            expected[(((outer * rows + row) * s.middle + middle) * columns + column) * s.inner + inner] +=
+            expected[(((outer * rows + row) * s.middle + middle) * columns + column) * s.inner +
+                     inner] +=
                 (_i % 2 ? exact[i] * conj(exact[i]) : exact[i]) / (double)(tall * wide);
     }
     assert_close(from_device(args.out, results * 4), GP_FLOAT32, expected, results, 2e-6);

@@ -1,7 +1,8 @@
 #include "tests/unit/harness.h"
 
-static const GpAxisPair shapes[] = {{1, 1, 1, 1, 1},   {1, 64, 1, 64, 1}, {1, 65, 1, 63, 1}, {1, 331, 1, 257, 1},
-                                    {3, 33, 2, 129, 1}, {1, 3, 1, 1009, 1}, {2, 37, 1, 41, 3}, {1, 40, 1, 70, 2}};
+static const GpAxisPair shapes[] = {{1, 1, 1, 1, 1},     {1, 64, 1, 64, 1},  {1, 65, 1, 63, 1},
+                                    {1, 331, 1, 257, 1}, {3, 33, 2, 129, 1}, {1, 3, 1, 1009, 1},
+                                    {2, 37, 1, 41, 3},   {1, 40, 1, 70, 2}};
 
 START_TEST(every_element_lands_in_its_place) {
     GpAxisPair s = shapes[_i];
@@ -15,7 +16,10 @@ START_TEST(every_element_lands_in_its_place) {
             for (size_t a = 0; a < s.first; a++)
                 for (size_t m = 0; m < s.middle; m++)
                     for (size_t b = 0; b < s.second; b++, in += run)
-                        wrong += memcmp(in, out + (((o * s.second + b) * s.middle + m) * s.first + a) * run, run) != 0;
+                        wrong +=
+                            memcmp(in,
+                                   out + (((o * s.second + b) * s.middle + m) * s.first + a) * run,
+                                   run) != 0;
         ck_assert_uint_eq(wrong, 0);
     }
 }
