@@ -77,7 +77,7 @@ endif
 
 # For clang-tidy
 print-cppflags:
-	@echo $(AM_CPPFLAGS:-DGP_MODULE_DIR=%=) $(CHECK_CFLAGS)
+	@echo $(AM_CPPFLAGS) $(CHECK_CFLAGS)
 
 .PHONY: print-cppflags
 

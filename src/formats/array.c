@@ -67,8 +67,8 @@ bool gp_array_load(const GpArraySource *source, GpArray *array, GError **error) 
     GpLayout *layout = &array->layout;
     *layout = (GpLayout){.dtype = GP_FLOAT64};
     for (const GpNode *node = source->node;
-         node && node->kind == GP_NODE_LIST && layout->rank < GP_MAX_AXES;
-         node = gp_node_length(node) ? gp_node_item(node, 0) : NULL)
+         node->kind == GP_NODE_LIST && layout->rank < GP_MAX_AXES && gp_layout_count(layout) > 0;
+         node = gp_node_length(node) ? gp_node_item(node, 0) : node)
         layout->shape[layout->rank++] = gp_node_length(node);
     if (!allocate(array, error))
         return false;

@@ -43,7 +43,7 @@ GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *poo
     if (!open_file(file, head, error))
         return NULL;
     const GpReaderType *const *type = types;
-    while ((*type)->recognises && !(*type)->recognises(file, head))
+    while (type < types + G_N_ELEMENTS(types) - 1 && !(*type)->recognises(file, head))
         type++;
     file = g_realloc(file, (*type)->size);
     memset(file + 1, 0, (*type)->size - sizeof *file);

@@ -41,7 +41,7 @@ GpImageView gp_image_view(const GpLayout *layout) {
     size_t *sizes[] = {&view.columns, &view.rows, &view.pages};
     size_t *strides[] = {&view.column_stride, &view.row_stride, &view.page_stride};
     for (int i = layout->rank - 1, found = 0; i >= 0; stride *= layout->shape[i--]) {
-        bool is_band = layout->axes[i] == 'b';
+        bool is_band = layout->axes[i] == 'b' || found == G_N_ELEMENTS(sizes);
         *(is_band ? &view.bands : sizes[found]) = layout->shape[i];
         *(is_band ? &view.band_stride : strides[found++]) = stride;
     }

@@ -21,7 +21,7 @@ START_TEST(matches_the_direct_sum) {
                              cases[_i].length,       .taps = cases[_i].taps,
                              .lead = cases[_i].lead, .gain_count = cases[_i].gains};
     size_t count = spec.lines * spec.length;
-    double complex *samples, *replica, *gains;
+    double complex *samples, *replica, *gains = NULL;
     void *in =
         to_device(random_array(spec.dtype, count, &samples), count * gp_dtype_size(spec.dtype));
     spec.replica = random_array(GP_COMPLEX128, spec.taps, &replica);
@@ -44,7 +44,7 @@ START_TEST(matches_the_direct_sum) {
             if (n + k >= spec.lead && n + k - spec.lead < spec.length)
                 sum += samples[i + k - spec.lead] * conj(replica[k]);
         got[compared] = out[i];
-        expected[compared++] = spec.gain_count ? sum * gains[line % spec.gain_count] : sum;
+        expected[compared++] = gains && spec.gain_count ? sum * gains[line % spec.gain_count] : sum;
     }
     for (size_t i = 0; i < count; i++)
         unwritten += isnan(out[i].re) || isnan(out[i].im);
