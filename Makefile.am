@@ -41,7 +41,7 @@ $(cuda_objects): %.o: %.cu config.h Makefile
 
 gpipe-cuda.so: $(cuda_objects) libgpbase.a $(srcdir)/kernels/cuda/module.map
 	$(AM_V_GEN)$(NVCC) $(CUDA_ARCH_FLAGS) -shared -o $@ $(cuda_objects) libgpbase.a $(CUDA_LIBS) \
-		$(filter-out -pthread,$(FFTW_LIBS) $(GLIB_LIBS)) \
+		$(filter-out -pthread,$(FFTW_LIBS) $(GLIB_LIBS)) -ldl \
 		-Xlinker --version-script=$(srcdir)/kernels/cuda/module.map
 
 -include $(cuda_objects:=.d)
@@ -55,7 +55,10 @@ pipelinesdir = $(pkgdatadir)/pipelines
 dist_pipelines_DATA = \
 	pipelines/sar.yaml
 
-nobase_dist_pkgdata_DATA = data/sar/echo.ci8 data/sar/radar.yaml
+nobase_dist_pkgdata_DATA = data/sar/echo.ci8 data/sar/radar.yaml \
+	data/chart/blurred.tif data/chart/psf.csv \
+	data/fields/counts.hdr data/fields/counts.img data/fields/dark.npy data/fields/white.npy \
+	data/fields/reflectance.hdr data/fields/reflectance.img data/fields/library.csv
 
 # Tests
 

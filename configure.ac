@@ -17,7 +17,7 @@ AC_PROG_RANLIB
 PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.68 gmodule-no-export-2.0])
 PKG_CHECK_MODULES([FFTW], [fftw3 fftw3f])
 FFTW_LIBS="-lfftw3_threads -lfftw3f_threads $FFTW_LIBS"
-PKG_CHECK_MODULES([DEPS], [yaml-0.1 jansson >= 2.13 libtiff-4 libpng zlib])
+PKG_CHECK_MODULES([DEPS], [yaml-0.1 jansson >= 2.13 libtiff-4 libpng zlib openblas lapacke])
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 

@@ -1,6 +1,7 @@
 /* Choosing a device, and loading the CUDA module. */
 #include "kernels/device.h"
 
+#include <cblas.h>
 #include <gmodule.h>
 
 #define MODULE_FILE "gpipe-cuda.so"
@@ -49,6 +50,7 @@ static GpDevice *open_cuda(int index, GError **error) {
 
 GpDevice *gp_device_open(const char *choice, char **why_cpu, GError **error) {
     guint64 index = 0;
+    openblas_set_num_threads(1); /* its callers are already threads, each with a small matrix */
     if (strcmp(choice, "cpu") == 0)
         return gp_cpu_backend.open(0, error);
     if (strcmp(choice, "cuda") == 0 ||

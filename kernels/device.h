@@ -2,9 +2,20 @@
 #pragma once
 
 #include "kernels/block_mean.h"
+#include "kernels/convert.h"
+#include "kernels/correlate.h"
+#include "kernels/evaluate.h"
 #include "kernels/focus.h"
+#include "kernels/gather.h"
 #include "kernels/line_filter.h"
 #include "kernels/magnitude.h"
+#include "kernels/median.h"
+#include "kernels/moments.h"
+#include "kernels/nearest_spectrum.h"
+#include "kernels/project.h"
+#include "kernels/running_mean.h"
+#include "kernels/spectral_filter.h"
+#include "kernels/statistics.h"
 #include "kernels/stretch.h"
 #include "kernels/swap_axes.h"
 #include "kernels/widen.h"
@@ -12,11 +23,24 @@
 /* X(function type, name). Each back end defines cpu_NAME or cuda_NAME. */
 #define GP_OPERATIONS(X)                                                                           \
     X(GpBlockMean, block_mean)                                                                     \
+    X(GpConvert, convert)                                                                          \
+    X(GpCorrelate, correlate)                                                                      \
+    X(GpEvaluate, evaluate)                                                                        \
     X(GpPrepareFocus, prepare_focus)                                                               \
     X(GpFocus, focus)                                                                              \
+    X(GpGather, gather)                                                                            \
     X(GpPrepareLineFilter, prepare_line_filter)                                                    \
     X(GpLineFilter, line_filter)                                                                   \
     X(GpMagnitude, magnitude)                                                                      \
+    X(GpMedian, median)                                                                            \
+    X(GpMoments, moments)                                                                          \
+    X(GpPrepareNearestSpectrum, prepare_nearest_spectrum)                                          \
+    X(GpNearestSpectrum, nearest_spectrum)                                                         \
+    X(GpProject, project)                                                                          \
+    X(GpRunningMean, running_mean)                                                                 \
+    X(GpPrepareSpectralFilter, prepare_spectral_filter)                                            \
+    X(GpSpectralFilter, spectral_filter)                                                           \
+    X(GpStatistics, statistics)                                                                    \
     X(GpStretch, stretch)                                                                          \
     X(GpSwapAxes, swap_axes)                                                                       \
     X(GpWiden, widen)
@@ -52,9 +76,14 @@ typedef struct GpBackend {
     bool (*copy)(GpStream *stream, void *to, const void *from, size_t bytes, GpDirection direction,
                  GError **error);
 
+    /* Queues a call on the host. It must not use the device. */
+    bool (*call)(GpStream *stream, void (*function)(void *data), void *data, GError **error);
+
     GpEvent *(*new_event)(GpDevice *device, GError **error);
     void (*free_event)(GpEvent *event);
     bool (*record)(GpStream *stream, GpEvent *event, GError **error);
+    /* Holds the stream until the event's latest record, if it has one, has happened. */
+    bool (*wait)(GpStream *stream, GpEvent *event, GError **error);
     bool (*elapsed_ms)(GpEvent *start, GpEvent *end, double *ms, GError **error);
 
     /* Nested ranges on the calling thread, for a profiler. */
@@ -71,6 +100,7 @@ struct GpDevice {
     char name[16]; /* cpu or cuda:N */
     char description[160];
     bool uses_host_memory;
+    size_t direct_taps; /* the most for which direct convolution beats an FFT */
     size_t limit_bytes; /* 0 for none */
     size_t used_bytes, peak_bytes;
     size_t allocations; /* of device and pinned buffers, ever */

@@ -29,18 +29,11 @@ typedef struct {
 } GpSelection;
 
 GP_PORTABLE float gp_stretch_value(const GpStretchArgs *args, size_t i) {
-    return args->is_complex ? gp_modulus(((const GpComplex *)args->in)[i])
-                            : ((const float *)args->in)[i];
+    return gp_real_at(args->in, args->is_complex, i);
 }
 
 GP_PORTABLE bool gp_stretch_counts(const GpStretchArgs *args, float value) {
-    return fabsf(value) < INFINITY && (!args->logarithmic || value > 0);
-}
-
-/* Keys sort as their values do. */
-GP_PORTABLE uint32_t gp_select_key(float value) {
-    uint32_t bits = gp_float_bits(value);
-    return bits >> 31 ? ~bits : bits | 0x80000000U;
+    return gp_is_finite(value) && (!args->logarithmic || value > 0);
 }
 
 /* The bits that a pass counts start at this one; the last pass overlaps the one before. */
@@ -86,7 +79,7 @@ GP_PORTABLE void gp_stretch_set_range(const GpStretchArgs *args, GpSelection *se
     double ends[2] = {0, 0};
     for (int rank = 0; selection->total && rank < GP_SELECT_RANKS; rank++) {
         uint32_t key = selection->prefixes[rank];
-        float level = gp_stretch_level(args, gp_bits_float(key >> 31 ? key & 0x7fffffffU : ~key));
+        float level = gp_stretch_level(args, gp_key_value(key));
         double position = gp_select_position(args, rank / 2, selection->total);
         ends[rank / 2] +=
             rank % 2 ? (position - floor(position)) * (level - ends[rank / 2]) : level;

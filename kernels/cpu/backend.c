@@ -9,7 +9,8 @@ static bool count_devices(int *devices, GError **error) {
 
 static GpDevice *open_device(int index, GError **error) {
     CpuDevice *device = g_new0(CpuDevice, 1);
-    device->base = (GpDevice){.backend = &gp_cpu_backend, .name = "cpu", .uses_host_memory = true};
+    device->base = (GpDevice){
+        .backend = &gp_cpu_backend, .name = "cpu", .uses_host_memory = true, .direct_taps = 600};
     device->pool = gp_pool_new(gp_thread_count());
     int threads = gp_pool_workers(device->pool);
     g_snprintf(device->base.description, sizeof device->base.description, "%d thread%s", threads,
@@ -89,9 +90,11 @@ const GpBackend gp_cpu_backend = {.version = PACKAGE_VERSION,
                                   .free_stream = cpu_free_stream,
                                   .finish = cpu_finish,
                                   .copy = copy,
+                                  .call = cpu_call,
                                   .new_event = cpu_new_event,
                                   .free_event = cpu_free_event,
                                   .record = cpu_record,
+                                  .wait = cpu_wait,
                                   .elapsed_ms = cpu_elapsed_ms,
                                   .begin_range = begin_range,
                                   .end_range = end_range,

@@ -41,7 +41,9 @@ void cpu_queue(GpStream *stream, GpLoopBody *body, const void *args, size_t args
 GpStream *cpu_new_stream(GpDevice *device, GError **error);
 void cpu_free_stream(GpStream *stream);
 bool cpu_finish(GpStream *stream, GError **error);
+bool cpu_call(GpStream *stream, void (*function)(void *data), void *data, GError **error);
 GpEvent *cpu_new_event(GpDevice *device, GError **error);
 void cpu_free_event(GpEvent *event);
 bool cpu_record(GpStream *stream, GpEvent *event, GError **error);
+bool cpu_wait(GpStream *stream, GpEvent *event, GError **error);
 bool cpu_elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error);

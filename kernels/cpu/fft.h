@@ -10,6 +10,8 @@ typedef struct {
 } CpuFft;
 
 bool cpu_fft_init(CpuFft *fft, size_t length, GError **error);
+/* Forward is from `length` reals to length / 2 + 1 complex values, and inverse the reverse. */
+bool cpu_fft_init_real(CpuFft *fft, size_t length, GError **error);
 void cpu_fft_clear(CpuFft *fft);
 
 /* Unscaled. The input is overwritten. */

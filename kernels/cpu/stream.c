@@ -25,6 +25,9 @@ typedef struct {
 } CpuStream;
 
 struct GpEvent {
+    pthread_mutex_t lock;
+    pthread_cond_t happened;
+    size_t recorded, completed;
     struct timespec time;
 };
 
@@ -97,8 +100,26 @@ bool cpu_finish(GpStream *base, GError **error) {
     return true;
 }
 
+typedef struct {
+    void (*function)(void *data);
+    void *data;
+} Call;
+
+static void make_call(const void *args, size_t begin, size_t end, int worker) {
+    ((const Call *)args)->function(((const Call *)args)->data);
+}
+
+bool cpu_call(GpStream *stream, void (*function)(void *), void *data, GError **error) {
+    Call call = {function, data};
+    cpu_launch(stream, make_call, &call, 1, 1);
+    return true;
+}
+
 GpEvent *cpu_new_event(GpDevice *device, GError **error) {
-    return g_new0(GpEvent, 1);
+    GpEvent *event = g_new0(GpEvent, 1);
+    pthread_mutex_init(&event->lock, NULL);
+    pthread_cond_init(&event->happened, NULL);
+    return event;
 }
 
 void cpu_free_event(GpEvent *event) {
@@ -107,15 +128,35 @@ void cpu_free_event(GpEvent *event) {
 
 typedef struct {
     GpEvent *event;
-} Stamp;
+    size_t record;
+} Mark;
 
-static void stamp_event(const void *args, size_t begin, size_t end, int worker) {
-    clock_gettime(CLOCK_MONOTONIC, &((const Stamp *)args)->event->time);
+static void complete_event(const void *args, size_t begin, size_t end, int worker) {
+    const Mark *mark = args;
+    pthread_mutex_lock(&mark->event->lock);
+    clock_gettime(CLOCK_MONOTONIC, &mark->event->time);
+    mark->event->completed = MAX(mark->event->completed, mark->record);
+    pthread_cond_broadcast(&mark->event->happened);
+    pthread_mutex_unlock(&mark->event->lock);
 }
 
 bool cpu_record(GpStream *stream, GpEvent *event, GError **error) {
-    Stamp stamp = {event};
-    cpu_launch(stream, stamp_event, &stamp, 1, 1);
+    Mark mark = {event, ++event->recorded};
+    cpu_launch(stream, complete_event, &mark, 1, 1);
+    return true;
+}
+
+static void await_event(const void *args, size_t begin, size_t end, int worker) {
+    const Mark *mark = args;
+    pthread_mutex_lock(&mark->event->lock);
+    while (mark->event->completed < mark->record)
+        pthread_cond_wait(&mark->event->happened, &mark->event->lock);
+    pthread_mutex_unlock(&mark->event->lock);
+}
+
+bool cpu_wait(GpStream *stream, GpEvent *event, GError **error) {
+    Mark mark = {event, event->recorded};
+    cpu_launch(stream, await_event, &mark, 1, 1);
     return true;
 }
 

@@ -15,7 +15,7 @@ static void count_keys(const void *data, size_t begin, size_t end, int worker) {
     uint32_t counts[GP_SELECT_RANKS][GP_SELECT_BINS] = {0}, mask = gp_select_mask(pass.pass);
     for (size_t i = begin; i < end; i++) {
         float value = gp_stretch_value(&pass.args, i);
-        uint32_t key = gp_select_key(value);
+        uint32_t key = gp_sort_key(value);
         int rank = 0;
         while (rank < GP_SELECT_RANKS && (key & mask) != selection->prefixes[rank])
             rank++;

@@ -60,6 +60,7 @@ GpDevice *open_device(int index, GError **error) {
     g_snprintf(device->base.name, sizeof device->base.name, "cuda:%d", index);
     g_snprintf(device->base.description, sizeof device->base.description, "%s, sm_%d%d", card.name,
                card.major, card.minor);
+    device->base.direct_taps = 900;
     device->index = index;
     device->multiprocessors = card.multiProcessorCount;
     device->max_shared_bytes = card.sharedMemPerBlockOptin;
@@ -128,6 +129,11 @@ bool copy(GpStream *stream, void *to, const void *from, size_t bytes, GpDirectio
                       "copy", error);
 }
 
+bool call(GpStream *stream, void (*function)(void *), void *data, GError **error) {
+    return cuda_check(cudaLaunchHostFunc(cuda_handle(stream), function, data), "queue a host call",
+                      error);
+}
+
 cudaEvent_t event_handle(GpEvent *event) {
     return reinterpret_cast<cudaEvent_t>(event);
 }
@@ -145,6 +151,11 @@ void free_event(GpEvent *event) {
 bool record(GpStream *stream, GpEvent *event, GError **error) {
     return cuda_check(cudaEventRecord(event_handle(event), cuda_handle(stream)), "record an event",
                       error);
+}
+
+bool wait(GpStream *stream, GpEvent *event, GError **error) {
+    return cuda_check(cudaStreamWaitEvent(cuda_handle(stream), event_handle(event)),
+                      "wait for an event", error);
 }
 
 bool elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error) {
@@ -182,9 +193,11 @@ const GpBackend gp_cuda_module = {.version = PACKAGE_VERSION,
                                   .free_stream = free_stream,
                                   .finish = finish,
                                   .copy = copy,
+                                  .call = call,
                                   .new_event = new_event,
                                   .free_event = free_event,
                                   .record = record,
+                                  .wait = wait,
                                   .elapsed_ms = elapsed_ms,
                                   .begin_range = begin_range,
                                   .end_range = end_range,

@@ -71,6 +71,23 @@ bool launch(GpStream *stream, void (*kernel)(Parameters...), Grid grid, GError *
     return cuda_check(cudaGetLastError(), "launch a kernel", error);
 }
 
+inline bool clear(GpStream *stream, void *memory, size_t bytes, GError **error) {
+    return cuda_check(cudaMemsetAsync(memory, 0, bytes, cuda_handle(stream)), "clear memory",
+                      error);
+}
+
+template <class Value, class Combine>
+__device__ __forceinline__ Value warp_reduce(Value value, Combine combine) {
+#pragma unroll
+    for (int distance = 16; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    return value;
+}
+
+template <class Value> __device__ __forceinline__ Value warp_sum(Value value) {
+    return warp_reduce(value, [](Value a, Value b) { return a + b; });
+}
+
 // Lets a kernel have more than 48 KiB of shared memory.
 template <class Kernel> bool allow_shared_bytes(Kernel kernel, size_t bytes, GError **error) {
     return cuda_check(

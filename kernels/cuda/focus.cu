@@ -143,7 +143,7 @@ GpPrepared *cuda_prepare_focus(GpDevice *device, const GpFocusSpec *spec, GError
     auto *focus = reinterpret_cast<Focus *>(prepared);
     if (!gp_focus_lay_out(prepared, spec, &focus->layout, error) ||
         !(focus->twiddles = upload_twiddles(prepared, focus->layout.length, error)) ||
-        !focus->along_pulses.init(spec->fft_length, spec->columns, error))
+        !focus->along_pulses.init_lines(spec->fft_length, spec->columns, error))
         return nullptr;
     size_t bytes =
         std::max(spec->columns * spec->fft_length * sizeof(float2), focus->along_pulses.work_bytes);

@@ -15,13 +15,27 @@ static bool cufft_check(cufftResult status, const char *action, GError **error) 
     return gp_fail(error, GP_ERROR_DATA, "cuFFT cannot %s (status %d)", action, int(status));
 }
 
-bool LibraryFft::init(size_t length, size_t lines, GError **error) {
-    long long size = length;
+bool LibraryFft::init(int rank, long long *sizes, cufftType type, size_t batch, GError **error) {
     created = cufft_check(cufftCreate(&plan), "start", error);
     return created && cufft_check(cufftSetAutoAllocation(plan, 0), "plan a transform", error) &&
-           cufft_check(cufftMakePlanMany64(plan, 1, &size, nullptr, 1, size, nullptr, 1, size,
-                                           CUFFT_C2C, lines, &work_bytes),
+           cufft_check(cufftMakePlanMany64(plan, rank, sizes, nullptr, 1, 0, nullptr, 1, 0, type,
+                                           batch, &work_bytes),
                        "plan a transform", error);
+}
+
+bool LibraryFft::init_lines(size_t length, size_t lines, GError **error) {
+    long long size = length;
+    return init(1, &size, CUFFT_C2C, lines, error);
+}
+
+bool LibraryFft::init_real(GpExtent size, cufftType type, GError **error) {
+    long long sizes[3];
+    int rank = 0;
+    for (int side : {size.z, size.y})
+        if (side > 1)
+            sizes[rank++] = side;
+    sizes[rank++] = size.x;
+    return init(rank, sizes, type, 1, error);
 }
 
 void LibraryFft::clear() {
@@ -30,11 +44,28 @@ void LibraryFft::clear() {
     created = false;
 }
 
+bool LibraryFft::attach(GpStream *stream, void *work, GError **error) const {
+    return cufft_check(cufftSetStream(plan, cuda_handle(stream)), "take a stream", error) &&
+           (work_bytes == 0 ||
+            cufft_check(cufftSetWorkArea(plan, work), "take a work area", error));
+}
+
 bool LibraryFft::run(GpStream *stream, void *lines, void *work, int direction,
                      GError **error) const {
     auto *data = static_cast<cufftComplex *>(lines);
-    return cufft_check(cufftSetStream(plan, cuda_handle(stream)), "take a stream", error) &&
-           (work_bytes == 0 ||
-            cufft_check(cufftSetWorkArea(plan, work), "take a work area", error)) &&
+    return attach(stream, work, error) &&
            cufft_check(cufftExecC2C(plan, data, data, direction), "run a transform", error);
+}
+
+bool LibraryFft::run(GpStream *stream, const float *in, float2 *spectrum, void *work,
+                     GError **error) const {
+    return attach(stream, work, error) &&
+           cufft_check(cufftExecR2C(plan, const_cast<float *>(in), spectrum), "run a transform",
+                       error);
+}
+
+bool LibraryFft::run(GpStream *stream, float2 *spectrum, float *out, void *work,
+                     GError **error) const {
+    return attach(stream, work, error) &&
+           cufft_check(cufftExecC2R(plan, spectrum, out), "run a transform", error);
 }

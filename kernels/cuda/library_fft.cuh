@@ -1,4 +1,4 @@
-// cuFFT over a batch of contiguous complex lines, in place and unscaled.
+// A cuFFT plan. Transforms are unscaled.
 //
 // The plan owns no work area. Each run is given its stream's own, which cuFFT documents as the
 // way to overlap runs of one plan.
@@ -13,7 +13,15 @@ struct LibraryFft {
     bool created;
     size_t work_bytes;
 
-    bool init(size_t length, size_t lines, GError **error);
+    bool init_lines(size_t length, size_t lines, GError **error); // complex and contiguous
+    bool init_real(GpExtent size, cufftType type, GError **error);
     void clear();
     bool run(GpStream *stream, void *lines, void *work, int direction, GError **error) const;
+    bool run(GpStream *stream, const float *in, float2 *spectrum, void *work, GError **error) const;
+    bool run(GpStream *stream, float2 *spectrum, float *out, void *work,
+             GError **error) const; // spoils `spectrum`
+
+  private:
+    bool init(int rank, long long *sizes, cufftType type, size_t batch, GError **error);
+    bool attach(GpStream *stream, void *work, GError **error) const;
 };

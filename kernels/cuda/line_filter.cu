@@ -203,7 +203,7 @@ struct LineFilter {
 
     bool prepare_library(const GpLineFilterSpec *spec, GError **error) {
         bool ok = gp_line_filter_upload(&base, spec, &layout, nullptr, error) &&
-                  library.init(layout.fft_length, layout.lines, error);
+                  library.init_lines(layout.fft_length, layout.lines, error);
         base.scratch_bytes = padded_bytes() + library.work_bytes;
         return ok;
     }

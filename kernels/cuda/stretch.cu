@@ -15,7 +15,7 @@ __global__ void count_keys(GpStretchArgs args, int pass) {
     __syncthreads();
     grid_stride(args.count, [&](size_t i) {
         float value = gp_stretch_value(&args, i);
-        uint32_t key = gp_select_key(value);
+        uint32_t key = gp_sort_key(value);
         int owner = -1;
         for (int rank = GP_SELECT_RANKS - 1; rank >= 0; rank--)
             owner = (key & mask) == prefixes[rank] ? rank : owner;
@@ -77,9 +77,7 @@ bool cuda_stretch(GpStream *stream, const GpStretchArgs *args, GError **error) {
     Grid counting = {std::min(gp_divide_up(args->count, 4096),
                               size_t(cuda_device(stream->device)->multiprocessors) * 4),
                      512};
-    bool ok =
-        cuda_check(cudaMemsetAsync(args->scratch, 0, sizeof(GpSelection), cuda_handle(stream)),
-                   "clear memory", error);
+    bool ok = clear(stream, args->scratch, sizeof(GpSelection), error);
     for (int pass = 0; ok && pass < GP_SELECT_PASSES; pass++)
         ok = launch(stream, count_keys, counting, error, *args, pass) &&
              launch(stream, narrow, {1, dim3(32, GP_SELECT_RANKS)}, error, *args, pass);

@@ -77,7 +77,7 @@ char *gp_report_json(const GpReport *report, const GpCounts *counts, const GpPip
     json_t *stages = json_array();
     for (int i = 0; i < pipeline->stage_count; i++)
         json_array_append_new(
-            stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", counts->stage_ms[i]));
+            stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", counts->stages[i].ms));
     g_autoptr(json_t) json = json_pack(
         "{ss sf s{sI sI sI sI} so sO s{sI sI} so}", "device", device->name, "seconds",
         seconds(report), "frames", "in", (json_int_t)counts->in, "out", (json_int_t)counts->out,

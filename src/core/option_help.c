@@ -36,6 +36,7 @@ char *gp_option_describe(const GpOption *option) {
         [GP_OPTION_OUTPUT] = "a path",
         [GP_OPTION_PATTERNS] = "a path, a glob or a list of them",
         [GP_OPTION_ARRAY] = "a file or a list of numbers",
+        [GP_OPTION_ARRAYS] = "a file, a list of numbers or a list of files",
         [GP_OPTION_RECORD] = "a YAML file or a mapping",
     };
     GString *text = g_string_new(fixed[option->type]);

@@ -149,6 +149,38 @@ static bool parse_patterns(const GpOption *option, const GpNode *node, GpNode **
     return gp_node_length(*list) > 0 || refuse(option, node, error);
 }
 
+static bool is_number(const GpNode *node) {
+    double number = 0;
+    return is_text(node) && gp_parse_real(node->text, &number);
+}
+
+static bool parse_array(const GpOption *option, const GpNode *node, GpResolver *resolver,
+                        GpArraySource *source, GError **error) {
+    source->node = as_list(node);
+    return node->kind == GP_NODE_LIST || is_number(node) ||
+           parse_input(option, node, resolver, &source->path, error);
+}
+
+static void clear_array(void *item) {
+    GpArraySource *source = item;
+    g_free(source->path);
+    gp_node_unref(source->node);
+}
+
+static bool parse_arrays(const GpOption *option, const GpNode *node, GpResolver *resolver,
+                         GArray **sources, GError **error) {
+    bool lists_files = node->kind == GP_NODE_LIST && gp_node_length(node) > 0 &&
+                       is_text(gp_node_item(node, 0)) && !is_number(gp_node_item(node, 0));
+    *sources = g_array_new(FALSE, TRUE, sizeof(GpArraySource));
+    g_array_set_clear_func(*sources, clear_array);
+    g_array_set_size(*sources, lists_files ? (guint)gp_node_length(node) : 1);
+    for (guint i = 0; i < (*sources)->len; i++)
+        if (!parse_array(option, lists_files ? gp_node_item(node, i) : node, resolver,
+                         &g_array_index(*sources, GpArraySource, i), error))
+            return false;
+    return true;
+}
+
 static bool parse_record(const GpOption *option, const GpNode *node, GpResolver *resolver,
                          void *record, GError **error) {
     if (node->kind == GP_NODE_MAP)
@@ -160,6 +192,10 @@ static bool parse_record(const GpOption *option, const GpNode *node, GpResolver 
     if (!path)
         return true;
     g_autoptr(GpNode) file = gp_yaml_load(path, error);
+    if (file && file->kind != GP_NODE_MAP)
+        return gp_fail_at(error, file->place,
+                          "this is not a %s file; write lines such as `%s: ...`", option->name,
+                          option->fields->name);
     return file && gp_options_parse(option->fields, file, option->name, file->place, NULL, resolver,
                                     record, error);
 }
@@ -212,9 +248,9 @@ static bool parse_value(const GpOption *option, const GpNode *node, GpResolver *
     case GP_OPTION_PATTERNS:
         return parse_patterns(option, node, field, error);
     case GP_OPTION_ARRAY:
-        ((GpArraySource *)field)->node = gp_node_ref(node);
-        return node->kind == GP_NODE_LIST ||
-               parse_input(option, node, resolver, &((GpArraySource *)field)->path, error);
+        return parse_array(option, node, resolver, field, error);
+    case GP_OPTION_ARRAYS:
+        return parse_arrays(option, node, resolver, field, error);
     case GP_OPTION_RECORD:
         return parse_record(option, node, resolver, field, error);
     }
@@ -260,9 +296,15 @@ static bool parse_absent(const GpOption *option, const char *owner, GpPlace plac
 bool gp_options_parse(const GpOption *table, const GpNode *map, const char *owner, GpPlace place,
                       const char *const *also_allowed, GpResolver *resolver, void *target,
                       GError **error) {
-    if (!gp_node_is_null(map) && map->kind != GP_NODE_MAP)
-        return gp_fail_at(error, map->place, "%s needs a mapping here; write {%s: ...}", owner,
-                          table && table->name ? table->name : "key");
+    g_autoptr(GpNode) spelt_out = NULL;
+    if (!gp_node_is_null(map) && map->kind != GP_NODE_MAP) {
+        if (!table || !table->required)
+            return gp_fail_at(error, map->place, "%s needs a mapping here; write {%s: ...}", owner,
+                              table ? table->name : "key");
+        spelt_out = gp_node_new(GP_NODE_MAP, map->place);
+        gp_node_set(spelt_out, gp_node_new_scalar(table->name, map->place), gp_node_ref(map));
+        map = spelt_out;
+    }
     if (!check_keys(table, map, owner, also_allowed, error))
         return false;
     for (const GpOption *option = table; option && option->name; option++) {
@@ -295,8 +337,10 @@ void gp_options_clear(const GpOption *table, void *target) {
             gp_node_unref(*(GpNode **)field);
             break;
         case GP_OPTION_ARRAY:
-            g_free(((GpArraySource *)field)->path);
-            gp_node_unref(((GpArraySource *)field)->node);
+            clear_array(field);
+            break;
+        case GP_OPTION_ARRAYS:
+            g_clear_pointer((GArray **)field, g_array_unref);
             break;
         case GP_OPTION_RECORD:
             gp_options_clear(option->fields, field);

@@ -21,6 +21,7 @@ typedef enum {
     GP_OPTION_OUTPUT,   /* GpTemplate *: a file to write */
     GP_OPTION_PATTERNS, /* GpNode *: a list of paths or globs */
     GP_OPTION_ARRAY,    /* GpArraySource */
+    GP_OPTION_ARRAYS,   /* GArray * of GpArraySource: one array, or a list of files */
     GP_OPTION_RECORD,   /* a struct with the options in `fields`, from a mapping or a YAML file */
 } GpOptionType;
 
@@ -70,7 +71,9 @@ typedef struct {
 
 GArray *gp_file_uses_new(void);
 
-/* Fills the zeroed `target` from `map`, which may be null. `owner` and `place` say whose options
+/* Fills the zeroed `target` from `map`, which may be null, or the bare value of the table's first
+ * option if that is required.
+ * `owner` and `place` say whose options
  * these are. Keys in `also_allowed` are left to the caller. Clear `target` even on failure. */
 bool gp_options_parse(const GpOption *table, const GpNode *map, const char *owner, GpPlace place,
                       const char *const *also_allowed, GpResolver *resolver, void *target,

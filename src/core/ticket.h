@@ -13,3 +13,7 @@ GpTicket *gp_ticket_new(const GpFrame *frame, GpTicketDone *done, void *owner);
 GpTicket *gp_ticket_ref(GpTicket *ticket);
 void gp_ticket_unref(GpTicket *ticket);
 void gp_ticket_fail(GpTicket *ticket, const char *reason);
+
+/* `earlier` went into this frame's result, so it is settled with it and shares its fate. This
+ * takes the caller's reference to it. For one thread only. */
+void gp_ticket_adopt(GpTicket *ticket, GpTicket *earlier);

@@ -26,10 +26,12 @@ GpTicket *gp_accounts_admit(GpAccounts *accounts, const GpFrame *frame, size_t b
     return gp_ticket_new(frame, settle, accounts);
 }
 
-void gp_accounts_add_times(GpAccounts *accounts, const double *stage_ms, int stages) {
+void gp_accounts_add_totals(GpAccounts *accounts, const GpStageTotals *totals, int stages) {
     pthread_mutex_lock(&accounts->lock);
-    for (int i = 0; i < stages; i++)
-        accounts->counts.stage_ms[i] += stage_ms[i];
+    for (int i = 0; i < stages; i++) {
+        accounts->counts.stages[i].ms += totals[i].ms;
+        accounts->counts.stages[i].clipped += totals[i].clipped;
+    }
     pthread_mutex_unlock(&accounts->lock);
 }
 

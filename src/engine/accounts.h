@@ -7,9 +7,14 @@
 #include <pthread.h>
 
 typedef struct {
+    double ms; /* device time */
+    uint64_t clipped;
+} GpStageTotals;
+
+typedef struct {
     uint64_t in, out, dropped, failed;
     uint64_t bytes_in;
-    double stage_ms[GP_MAX_STAGES]; /* device time, over all frames */
+    GpStageTotals stages[GP_MAX_STAGES];
 } GpCounts;
 
 /* Called for each failed frame, one call at a time, from any of the engine's threads. */
@@ -27,5 +32,5 @@ void gp_accounts_init(GpAccounts *accounts, GpFailureHandler *on_failure, void *
 /* Counts a frame in. It is counted out or failed when its ticket is settled. */
 GpTicket *gp_accounts_admit(GpAccounts *accounts, const GpFrame *frame, size_t bytes);
 
-void gp_accounts_add_times(GpAccounts *accounts, const double *stage_ms, int stages);
+void gp_accounts_add_totals(GpAccounts *accounts, const GpStageTotals *totals, int stages);
 GpCounts gp_accounts_read(GpAccounts *accounts);

@@ -25,6 +25,7 @@ typedef struct {
 
 struct GpEngine {
     GpEngineSetup setup;
+    GpHistories histories;
     GpSlotPool *pool;
     Flight flights[GP_MAX_SLOTS];
     GpQueue on_device;
@@ -89,19 +90,28 @@ static void stop_outlets(GpEngine *engine) {
         pthread_join(engine->outlets[i].thread, NULL);
 }
 
+static void hand_to_sinks(GpEngine *engine, Flight *flight) {
+    const GpPipeline *pipeline = engine->setup.pipeline;
+    for (int i = 0; i < pipeline->sink_count; i++) {
+        if (gp_slot_has(flight->slot,
+                        gp_plan_port_value(flight->slot->plan, pipeline->sinks[i].from))) {
+            atomic_fetch_add(&flight->users, 1);
+            gp_queue_push(&engine->outlets[i].queue, flight);
+        }
+    }
+}
+
 static void *run_collector(void *data) {
     GpEngine *engine = data;
     const GpPipeline *pipeline = engine->setup.pipeline;
     bind_device(engine);
     for (Flight *flight; (flight = gp_queue_pop(&engine->on_device));) {
         GError *error = NULL;
-        double stage_ms[GP_MAX_STAGES] = {0};
+        GpStageTotals totals[GP_MAX_STAGES] = {0};
         if (gp_slot_finish(flight->slot, &error) &&
-            gp_slot_add_times(flight->slot, stage_ms, &error)) {
-            gp_accounts_add_times(engine->setup.accounts, stage_ms, pipeline->stage_count);
-            atomic_fetch_add(&flight->users, pipeline->sink_count);
-            for (int i = 0; i < pipeline->sink_count; i++)
-                gp_queue_push(&engine->outlets[i].queue, flight);
+            gp_slot_conclude(flight->slot, &flight->frame, totals, &error)) {
+            gp_accounts_add_totals(engine->setup.accounts, totals, pipeline->stage_count);
+            hand_to_sinks(engine, flight);
         } else {
             fail(engine, flight->ticket, error);
         }
@@ -136,15 +146,34 @@ static bool fill_slot(GpEngine *engine, GpSlot *slot, GError **error) {
     backend_of(engine)->begin_range("read");
     bool ok = source->type->read(source, gp_slot_host_data(slot, 0), error);
     backend_of(engine)->end_range();
-    return ok && gp_slot_upload(slot, error) && gp_slot_run_steps(slot, true, error);
+    return ok && gp_slot_upload(slot, error);
 }
 
-/* On success the flight has taken what `frame` held. */
-static bool launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, GError **error) {
+/* A frame that a stage withholds is not out until the result that it went into is. */
+static void pass_on_tickets(GpEngine *engine, const GpSlot *slot, const GpFrame *frame,
+                            GpTicket *ticket) {
+    for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
+        const GpStep *step = gp_plan_step(slot->plan, index);
+        if (!step->stage->ordered || !gp_slot_ran(slot, index))
+            continue;
+        GpHistory *history = &engine->histories.of[step->node];
+        if (gp_slot_has(slot, step->first_out))
+            gp_history_release(history, ticket);
+        else
+            gp_history_hold(history, frame, ticket);
+    }
+}
+
+/* `flushed` is as for gp_slot_run_steps. On success the flight has taken what `frame` held. */
+static bool launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int flushed,
+                   GError **error) {
     GpSlot *slot = gp_slot_pool_take(engine->pool, frame, error);
     if (!slot)
         return false;
-    if (!fill_slot(engine, slot, error)) {
+    bool ok = (flushed != GP_SOURCE || fill_slot(engine, slot, error)) &&
+              gp_slot_run_steps(slot, flushed, true, error);
+    pass_on_tickets(engine, slot, frame, ticket);
+    if (!ok) {
         GError *later = NULL;
         if (!gp_slot_finish(slot, &later))
             fail(engine, NULL, later);
@@ -160,6 +189,22 @@ static bool launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, GError **
     return true;
 }
 
+/* In order, since what one stage gives up can reach another. */
+static void flush_stages(GpEngine *engine) {
+    for (int node = 0; node < engine->setup.pipeline->stage_count; node++) {
+        GpHistory *history = &engine->histories.of[node];
+        g_auto(GpFrame) frame = {0};
+        GpTicket *ticket = gp_history_take_last(history, &frame);
+        GError *error = NULL;
+        if (!ticket)
+            continue;
+        gp_history_release(history, ticket);
+        if (!launch(engine, &frame, ticket, node, &error))
+            fail(engine, ticket, error);
+        gp_ticket_unref(ticket);
+    }
+}
+
 static void *run_feeder(void *data) {
     GpEngine *engine = data;
     GpSource *source = engine->setup.source;
@@ -173,10 +218,11 @@ static void *run_feeder(void *data) {
         bool good = next == GP_NEXT_FRAME;
         GpTicket *ticket = gp_accounts_admit(engine->setup.accounts, &frame,
                                              good ? gp_layout_bytes(&frame.layout) : 0);
-        if (!good || !launch(engine, &frame, ticket, &error))
+        if (!good || !launch(engine, &frame, ticket, GP_SOURCE, &error))
             fail(engine, ticket, error);
         gp_ticket_unref(ticket);
     }
+    flush_stages(engine);
     gp_queue_push(&engine->on_device, NULL);
     return NULL;
 }
@@ -216,6 +262,7 @@ static void free_engine(GpEngine *engine) {
         g_free(engine->flights[i].results);
     }
     gp_slot_pool_free(engine->pool);
+    gp_histories_clear(&engine->histories);
     close(engine->done_fd);
     g_free(engine);
 }
@@ -229,7 +276,9 @@ GpEngine *gp_engine_start(const GpEngineSetup *setup, GError **error) {
     GpEngine *engine = g_new0(GpEngine, 1);
     engine->setup = *setup;
     engine->done_fd = done_fd;
-    engine->pool = gp_slot_pool_new(setup->pipeline, setup->device, setup->slots, setup->ledger);
+    engine->histories.device = setup->device;
+    engine->pool =
+        gp_slot_pool_new(setup->pipeline, &engine->histories, setup->slots, setup->ledger);
     for (int i = 0; i < setup->slots; i++)
         engine->flights[i].results = g_new0(GpFrame, setup->pipeline->sink_count);
     gp_queue_init(&engine->on_device);

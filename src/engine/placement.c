@@ -69,4 +69,10 @@ void gp_plan_place_arrays(GpPlan *plan) {
             plan->host_bytes += gp_round_up(MAX(value->bytes, 1), 4096);
         }
     }
+    for (int i = 0; i < gp_plan_step_count(plan); i++) {
+        GpStep *step = gp_plan_step(plan, i);
+        if (step->runs)
+            step->host_scratch_offset =
+                gp_stage_add_scratch(&plan->host_bytes, step->stage->host_scratch_bytes);
+    }
 }

@@ -84,7 +84,9 @@ static bool add_node(GpPlan *plan, int index, GpStage *made, GError **error) {
     int first = add_step(plan, index, g_steal_pointer(&owned), in, node->inputs, error);
     for (int i = 0; first >= 0 && i < gp_stage_output_count(node->type); i++) {
         plan->stage_values[index][i] =
-            restore_bands(plan, index, first + i, &given, &made->in[0], error);
+            node->type->own_order >> i & 1
+                ? first + i
+                : restore_bands(plan, index, first + i, &given, &made->in[0], error);
         if (plan->stage_values[index][i] < 0)
             return false;
     }
@@ -134,7 +136,7 @@ static void choose_steps(GpPlan *plan) {
         for (int i = 0; i < gp_stage_output_count(step->stage->type); i++) {
             const GpValue *value = gp_plan_value(plan, step->first_out + i);
             step->stage->wanted[i] = value->delivered || value->last_reader >= 0;
-            step->runs |= step->stage->wanted[i];
+            step->runs |= step->stage->wanted[i] || step->stage->has_effect;
         }
         for (int i = 0; step->runs && i < step->stage->inputs; i++) {
             GpValue *value = gp_plan_value(plan, step->in[i]);
@@ -150,7 +152,7 @@ static bool prepare_steps(GpPlan *plan, GpDevice *device, GError **error) {
         if (step->runs && stage->type->prepare && !stage->type->prepare(stage, device, error))
             return blame_node(plan, step->node, error);
         if (stage->prepared)
-            stage->scratch_bytes = stage->prepared->scratch_bytes;
+            stage->scratch_bytes = MAX(stage->scratch_bytes, stage->prepared->scratch_bytes);
     }
     return true;
 }

@@ -20,7 +20,7 @@ typedef struct {
     int in[GP_MAX_PORTS];
     int first_out; /* its outputs are consecutive values */
     bool runs;
-    size_t scratch_offset;
+    size_t scratch_offset, host_scratch_offset;
 } GpStep;
 
 typedef struct {

@@ -8,8 +8,13 @@ bool gp_slot_fit(GpSlot *slot, GpPlan *plan, GError **error) {
     const GpBackend *backend = slot->device->backend;
     if (!slot->stream && !(slot->stream = backend->new_stream(slot->device, error)))
         return false;
-    if (!slot->events)
+    if (!slot->events) {
         slot->events = g_ptr_array_new_with_free_func((GDestroyNotify)backend->free_event);
+        slot->ran = g_array_new(FALSE, TRUE, sizeof(bool));
+        slot->present = g_array_new(FALSE, TRUE, sizeof(bool));
+    }
+    g_array_set_size(g_array_set_size(slot->ran, 0), plan->steps->len);
+    g_array_set_size(g_array_set_size(slot->present, 0), plan->values->len);
     while (slot->events->len < 2 * plan->steps->len) {
         GpEvent *event = backend->new_event(slot->device, error);
         if (!event)
@@ -27,6 +32,8 @@ void gp_slot_clear(GpSlot *slot) {
     if (slot->stream)
         slot->device->backend->free_stream(g_steal_pointer(&slot->stream));
     g_clear_pointer(&slot->events, g_ptr_array_unref);
+    g_clear_pointer(&slot->ran, g_array_unref);
+    g_clear_pointer(&slot->present, g_array_unref);
     g_clear_pointer(&slot->plan, gp_plan_unref);
     gp_device_release(slot->device, &slot->arena);
     gp_pinned_release(slot->device, &slot->pinned);
@@ -51,20 +58,43 @@ bool gp_slot_upload(GpSlot *slot, GError **error) {
                       source->bytes, GP_UPLOAD, error);
 }
 
-static bool run_step(GpSlot *slot, int index, GError **error) {
+static void *host_scratch(const GpSlot *slot, const GpStep *step) {
+    return (char *)slot->pinned.data + step->host_scratch_offset;
+}
+
+/* An ordered stage's work waits for that of the frame before, which is on another stream. */
+static bool enqueue_step(GpSlot *slot, int index, GpWork *work, GError **error) {
+    const GpStep *step = gp_plan_step(slot->plan, index);
+    const GpStage *stage = step->stage;
+    GpHistory *history = NULL;
+    if (stage->ordered) {
+        history = gp_history_of(slot->histories, step->node, stage->type, error);
+        if (!history || !gp_enqueue(slot->stream, wait, history->done, error))
+            return false;
+        work->state = history->state;
+    }
+    return gp_enqueue(slot->stream, record, step_event(slot, index, false), error) &&
+           stage->type->enqueue(stage, work, error) &&
+           gp_enqueue(slot->stream, record, step_event(slot, index, true), error) &&
+           (!history || gp_enqueue(slot->stream, record, history->done, error));
+}
+
+static bool run_step(GpSlot *slot, int index, bool flushing, GError **error) {
     const GpStep *step = gp_plan_step(slot->plan, index);
     const GpStage *stage = step->stage;
     const char *id = slot->plan->pipeline->stages[step->node].id;
-    GpWork work = {slot->stream, .scratch = (char *)slot->arena.data + step->scratch_offset};
+    bool withheld = false;
+    GpWork work = {slot->stream, .scratch = (char *)slot->arena.data + step->scratch_offset,
+                   .host_scratch = host_scratch(slot, step), .withheld = &withheld};
     for (int i = 0; i < GP_MAX_PORTS; i++) {
-        work.in[i] = i < stage->inputs ? device_data(slot, step->in[i]) : NULL;
+        work.in[i] = i < stage->inputs && !flushing ? device_data(slot, step->in[i]) : NULL;
         work.out[i] = stage->wanted[i] ? device_data(slot, step->first_out + i) : NULL;
     }
     slot->device->backend->begin_range(id);
-    bool ok = gp_enqueue(slot->stream, record, step_event(slot, index, false), error) &&
-              stage->type->enqueue(stage, &work, error) &&
-              gp_enqueue(slot->stream, record, step_event(slot, index, true), error);
+    bool ok = g_array_index(slot->ran, bool, index) = enqueue_step(slot, index, &work, error);
     slot->device->backend->end_range();
+    for (int i = 0; i < gp_stage_output_count(stage->type); i++)
+        g_array_index(slot->present, bool, step->first_out + i) = ok && !withheld;
     if (!ok)
         g_prefix_error(error, "%s: ", id);
     return ok;
@@ -74,7 +104,7 @@ static bool download_outputs(GpSlot *slot, const GpStep *step, GError **error) {
     int end = step->first_out + gp_stage_output_count(step->stage->type);
     for (int index = step->first_out; index < end; index++) {
         const GpValue *value = gp_plan_value(slot->plan, index);
-        if (value->delivered &&
+        if (value->delivered && gp_slot_has(slot, index) &&
             !gp_enqueue(slot->stream, copy, gp_slot_host_data(slot, index),
                         device_data(slot, index), value->bytes, GP_DOWNLOAD, error))
             return false;
@@ -82,11 +112,15 @@ static bool download_outputs(GpSlot *slot, const GpStep *step, GError **error) {
     return true;
 }
 
-bool gp_slot_run_steps(GpSlot *slot, bool download, GError **error) {
+bool gp_slot_run_steps(GpSlot *slot, int flushed, bool download, GError **error) {
+    g_array_index(slot->present, bool, 0) = flushed == GP_SOURCE;
     for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
         const GpStep *step = gp_plan_step(slot->plan, index);
-        if (step->runs &&
-            (!run_step(slot, index, error) || (download && !download_outputs(slot, step, error))))
+        bool flushing = step->node == flushed && step->stage->ordered, fed = step->runs;
+        for (int i = 0; i < step->stage->inputs; i++)
+            fed &= gp_slot_has(slot, step->in[i]);
+        if ((fed || flushing) && (!run_step(slot, index, flushing, error) ||
+                                  (download && !download_outputs(slot, step, error))))
             return false;
     }
     return true;
@@ -96,15 +130,23 @@ bool gp_slot_finish(GpSlot *slot, GError **error) {
     return slot->device->backend->finish(slot->stream, error);
 }
 
-bool gp_slot_add_times(const GpSlot *slot, double *stage_ms, GError **error) {
+bool gp_slot_conclude(const GpSlot *slot, const GpFrame *frame, GpStageTotals *totals,
+                      GError **error) {
     for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
         const GpStep *step = gp_plan_step(slot->plan, index);
+        if (!gp_slot_ran(slot, index))
+            continue;
         double ms = 0;
-        if (step->runs &&
-            !slot->device->backend->elapsed_ms(step_event(slot, index, false),
+        GpOutcome outcome = {frame, host_scratch(slot, step), &totals[step->node].clipped};
+        if (!slot->device->backend->elapsed_ms(step_event(slot, index, false),
                                                step_event(slot, index, true), &ms, error))
             return false;
-        stage_ms[step->node] += ms;
+        totals[step->node].ms += ms;
+        if (step->stage->type->conclude &&
+            !step->stage->type->conclude(step->stage, &outcome, error)) {
+            g_prefix_error(error, "%s: ", slot->plan->pipeline->stages[step->node].id);
+            return false;
+        }
     }
     return true;
 }

@@ -1,21 +1,26 @@
 /* Room for one frame in flight: a stream, a pinned buffer and a device buffer. */
 #pragma once
 
+#include "engine/accounts.h"
+#include "engine/history.h"
 #include "engine/plan.h"
 #include "kernels/memory.h"
 
 typedef struct {
     GpDevice *device;
+    GpHistories *histories;
     GpStream *stream;
     GpBuffer pinned, arena;
     GPtrArray *events; /* before and after each step */
     GpPlan *plan;
+    GArray *ran;     /* a bool for each step */
+    GArray *present; /* and for each value, since a stage may withhold its result */
 } GpSlot;
 
 /* Whether gp_slot_fit would allocate nothing. */
 bool gp_slot_has_room(const GpSlot *slot, const GpPlan *plan);
 
-/* Readies an idle slot for a plan. A new slot is zeroed but for its device. */
+/* Readies an idle slot for a plan. A new slot is zeroed but for its device and histories. */
 bool gp_slot_fit(GpSlot *slot, GpPlan *plan, GError **error);
 
 /* Frees all that the slot holds. It can be fitted again. */
@@ -29,8 +34,18 @@ void *gp_slot_host_data(const GpSlot *slot, int value);
 /* These queue work on the slot's stream. Finish the stream before reading results, and also
  * after a failure, before using the slot again. */
 bool gp_slot_upload(GpSlot *slot, GError **error);
-bool gp_slot_run_steps(GpSlot *slot, bool download, GError **error);
+/* `flushed` is GP_SOURCE, or a stage that is to give up what it has withheld. */
+bool gp_slot_run_steps(GpSlot *slot, int flushed, bool download, GError **error);
 bool gp_slot_finish(GpSlot *slot, GError **error);
 
-/* Adds the device time of the finished frame to each of the pipeline's stages. */
-bool gp_slot_add_times(const GpSlot *slot, double *stage_ms, GError **error);
+static inline bool gp_slot_ran(const GpSlot *slot, int step) {
+    return g_array_index(slot->ran, bool, step);
+}
+
+static inline bool gp_slot_has(const GpSlot *slot, int value) {
+    return g_array_index(slot->present, bool, value);
+}
+
+/* Lets the stages conclude a finished frame, and adds to the totals of each of the pipeline's. */
+bool gp_slot_conclude(const GpSlot *slot, const GpFrame *frame, GpStageTotals *totals,
+                      GError **error);

@@ -19,12 +19,12 @@ struct GpSlotPool {
     int busy_count;
 };
 
-GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpDevice *device, int slots,
+GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpHistories *histories, int slots,
                              GpLedger *ledger) {
     GpSlotPool *pool = g_new(GpSlotPool, 1);
-    *pool = (GpSlotPool){pipeline, device, ledger, .count = slots};
+    *pool = (GpSlotPool){pipeline, histories->device, ledger, .count = slots};
     for (int i = 0; i < slots; i++)
-        pool->slots[i].device = device;
+        pool->slots[i] = (GpSlot){.device = pool->device, .histories = histories};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->returned, NULL);
     return pool;

@@ -11,7 +11,7 @@ enum { GP_MAX_SLOTS = 32 };
 typedef struct GpSlotPool GpSlotPool;
 
 /* Parameter files are protected in `ledger`, unless it is NULL. */
-GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpDevice *device, int slots,
+GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpHistories *histories, int slots,
                              GpLedger *ledger);
 void gp_slot_pool_free(GpSlotPool *pool);
 

@@ -29,15 +29,17 @@ static int compare_doubles(const void *a, const void *b) {
 
 /* The input is uploaded for each run, because the steps reuse its room. */
 static bool time_one_run(GpSlot *slot, GpEvent *start, GpEvent *end, double *ms, GError **error) {
-    return gp_slot_upload(slot, error) && gp_slot_finish(slot, error) &&
-           gp_enqueue(slot->stream, record, start, error) &&
-           gp_slot_run_steps(slot, false, error) && gp_enqueue(slot->stream, record, end, error) &&
-           gp_slot_finish(slot, error) && slot->device->backend->elapsed_ms(start, end, ms, error);
+    return gp_slot_fit(slot, slot->plan, error) && gp_slot_upload(slot, error) &&
+           gp_slot_finish(slot, error) && gp_enqueue(slot->stream, record, start, error) &&
+           gp_slot_run_steps(slot, GP_SOURCE, false, error) &&
+           gp_enqueue(slot->stream, record, end, error) && gp_slot_finish(slot, error) &&
+           slot->device->backend->elapsed_ms(start, end, ms, error);
 }
 
 static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timing,
                       GError **error) {
     double times[MAX_RUNS];
+    GpStageTotals totals[GP_MAX_STAGES] = {0};
     for (int i = 0; i < WARM_UP_RUNS; i++)
         if (!time_one_run(slot, start, end, times, error))
             return false;
@@ -45,19 +47,20 @@ static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timi
     size_t runs = 0;
     while (runs < MIN_RUNS || (runs < MAX_RUNS && g_get_monotonic_time() < deadline))
         if (!time_one_run(slot, start, end, &times[runs++], error) ||
-            !gp_slot_add_times(slot, timing->stage_ms, error))
+            !gp_slot_conclude(slot, &(GpFrame){0}, totals, error))
             return false;
     qsort(times, runs, sizeof *times, compare_doubles);
     timing->resident_ms = times[runs / 2];
     for (int i = 0; i < GP_MAX_STAGES; i++)
-        timing->stage_ms[i] /= (double)runs;
+        timing->stage_ms[i] = totals[i].ms / (double)runs;
     return true;
 }
 
 static bool time_resident(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
                           GpTiming *timing, GError **error) {
     g_autoptr(GpPlan) plan = gp_plan_new(pipeline, frame, device, error);
-    g_auto(GpSlot) slot = {.device = device};
+    g_auto(GpHistories) histories = {.device = device};
+    g_auto(GpSlot) slot = {.device = device, .histories = &histories};
     if (!plan || !gp_slot_fit(&slot, plan, error))
         return false;
     timing->device_bytes = plan->device_bytes;
@@ -79,12 +82,13 @@ typedef struct {
     uint64_t round; /* a frame for each slot */
     uint64_t seq, steady_from;
     gint64 deadline;
+    GArray *turns; /* when each frame got its slot, in microseconds */
 } RandomSource;
 
 static GpNext next_random(GpSource *base, GpFrame *frame, GError **error) {
     RandomSource *source = (RandomSource *)base;
-    /* Whole rounds are timed, and the last one is not, since it runs with the bus to itself. */
-    if (source->seq > source->steady_from + (MIN_ROUNDS + 1) * source->round &&
+    /* Whole rounds are timed, because slots can finish in bursts. */
+    if (source->seq > source->steady_from + MIN_ROUNDS * source->round &&
         (source->seq - source->steady_from) % source->round == 1 % source->round &&
         g_get_monotonic_time() > source->deadline)
         return GP_NEXT_END;
@@ -95,6 +99,8 @@ static GpNext next_random(GpSource *base, GpFrame *frame, GError **error) {
 
 static bool read_random(GpSource *base, void *data, GError **error) {
     RandomSource *source = (RandomSource *)base;
+    gint64 now = g_get_monotonic_time();
+    g_array_append_val(source->turns, now);
     if (g_ptr_array_find(source->filled, data, NULL))
         return true;
     fill_random(&source->layout, data);
@@ -104,15 +110,7 @@ static bool read_random(GpSource *base, void *data, GError **error) {
     return true;
 }
 
-typedef struct {
-    GpSink base;
-    GArray *arrivals; /* in microseconds; may be NULL */
-} ClockSink;
-
-static bool note_arrival(GpSink *base, const GpFrame *frame, GpTicket *ticket, GError **error) {
-    gint64 now = g_get_monotonic_time();
-    if (((ClockSink *)base)->arrivals)
-        g_array_append_val(((ClockSink *)base)->arrivals, now);
+static bool discard(GpSink *sink, const GpFrame *frame, GpTicket *ticket, GError **error) {
     return true;
 }
 
@@ -124,14 +122,15 @@ static void keep_first_failure(void *data, uint64_t seq, const char *input, cons
 static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
                           int slots, GpTiming *timing, GError **error) {
     static const GpSourceType source_type = {.next = next_random, .read = read_random};
-    static const GpSinkType sink_type = {.write = note_arrival};
+    static const GpSinkType sink_type = {.write = discard};
     g_autoptr(GPtrArray) filled = g_ptr_array_new();
-    g_autoptr(GArray) arrivals = g_array_new(FALSE, FALSE, sizeof(gint64));
-    RandomSource source = {{&source_type}, frame->layout, filled, .round = (uint64_t)slots};
-    ClockSink clock = {{&sink_type}, arrivals}, other = {{&sink_type}, NULL};
+    g_autoptr(GArray) turns = g_array_new(FALSE, FALSE, sizeof(gint64));
+    RandomSource source = {
+        {&source_type}, frame->layout, filled, .round = (uint64_t)slots, .turns = turns};
+    GpSink sink = {&sink_type};
     GpSink *sinks[GP_MAX_SINKS];
     for (int i = 0; i < GP_MAX_SINKS; i++)
-        sinks[i] = i == 0 ? &clock.base : &other.base;
+        sinks[i] = &sink;
     g_autofree char *failure = NULL;
     GpAccounts accounts;
     gp_accounts_init(&accounts, keep_first_failure, &failure);
@@ -141,8 +140,8 @@ static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDe
         return false;
     if (failure)
         return gp_fail(error, GP_ERROR_DATA, "%s", failure);
-    uint64_t first = source.steady_from, last = source.seq - 1 - source.round;
-    gint64 elapsed = g_array_index(arrivals, gint64, last) - g_array_index(arrivals, gint64, first);
+    uint64_t first = source.steady_from, last = source.seq - 1;
+    gint64 elapsed = g_array_index(turns, gint64, last) - g_array_index(turns, gint64, first);
     timing->streamed_ms = (double)elapsed * 1e-3 / (double)(last - first);
     return true;
 }

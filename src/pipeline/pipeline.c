@@ -160,6 +160,22 @@ GpStage *gp_pipeline_make_stage(const GpStageNode *node, GpResolver *resolver, G
     return NULL;
 }
 
+static bool connect_inputs(GpPipeline *pipeline, int index, char *const *reads, GError **error) {
+    GpStageNode *node = &pipeline->stages[index];
+    GpPort usual;
+    if (!find_port(pipeline, index, gp_node_get(node->options, "from"), &usual, error))
+        return false;
+    node->from[0] = usual;
+    for (int i = 0; reads && reads[i]; node->inputs = ++i) {
+        g_autoptr(GpNode) name = gp_node_new_scalar(reads[i], node->place);
+        name->quoted = true;
+        node->from[i] = usual;
+        if (*reads[i] && !find_port(pipeline, index, name, &node->from[i], error))
+            return false;
+    }
+    return true;
+}
+
 static bool load_stage(GpPipeline *pipeline, const GpNode *item, GError **error) {
     Entry entry;
     if (!read_entry(item, "stage", gp_stage_registry, &entry, error))
@@ -174,8 +190,8 @@ static bool load_stage(GpPipeline *pipeline, const GpNode *item, GError **error)
     GpResolver resolver = {.pipeline_name = pipeline->name, .files = pipeline->files};
     g_autoptr(GpStage) trial = gp_pipeline_make_stage(node, &resolver, error);
     pipeline->varies |= resolver.deferred;
-    return trial &&
-           find_port(pipeline, index, gp_node_get(entry.options, "from"), &node->from[0], error);
+    pipeline->carries_state |= trial && trial->ordered;
+    return trial && connect_inputs(pipeline, index, trial->reads, error);
 }
 
 static bool add_sink(GpPipeline *pipeline, const Entry *entry, GError **error) {

@@ -13,6 +13,7 @@ static bool shape_widened(GpStage *stage, GError **error) {
 }
 
 static void tag_widened(const GpStage *stage, int output, json_t *tags) {
+    json_object_del(tags, "classes");
     if (json_object_get(tags, "nodata"))
         gp_tags_set_number(tags, "nodata", NAN);
 }

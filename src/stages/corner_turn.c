@@ -13,6 +13,10 @@ static bool shape(GpStage *stage, GError **error) {
     return true;
 }
 
+static void tag(const GpStage *stage, int output, json_t *tags) {
+    json_object_del(tags, "columns");
+}
+
 static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     const GpLayout *in = &stage->in[0];
     GpSwapAxesArgs args = {work->in[0], work->out[0],
@@ -26,5 +30,6 @@ const GpStageType gp_corner_turn_stage = {
      .help = "Swaps the y and x axes, letters too, so yx becomes xy. Type and values stay."},
     .keeps_values = true,
     .shape = shape,
+    .tag = tag,
     .enqueue = enqueue,
 };

@@ -6,6 +6,19 @@
     X(corner_turn)                                                                                 \
     X(range_compress)                                                                              \
     X(azimuth_compress)                                                                            \
+    X(convolve)                                                                                    \
+    X(gaussian)                                                                                    \
+    X(box)                                                                                         \
+    X(median)                                                                                      \
+    X(deconvolve)                                                                                  \
+    X(sam)                                                                                         \
+    X(pca)                                                                                         \
+    X(calibrate)                                                                                   \
+    X(convert)                                                                                     \
+    X(crop)                                                                                        \
+    X(average)                                                                                     \
+    X(stats)                                                                                       \
+    X(expr)                                                                                        \
     X(magnitude)                                                                                   \
     X(multilook)                                                                                   \
     X(stretch)

@@ -17,6 +17,8 @@ void gp_stage_free(GpStage *stage) {
     if (stage->type->clear)
         stage->type->clear(stage);
     gp_prepared_free(stage->prepared);
+    gp_prepared_free(stage->constants);
+    g_strfreev(stage->reads);
     gp_options_clear(stage->type->component.options, stage->self);
     json_decref(stage->tags);
     g_free(stage->self);
@@ -29,4 +31,24 @@ bool gp_stage_need_axes(const GpStage *stage, const char *axes, GError **error) 
             return gp_fail(error, GP_ERROR_CONFIG,
                            "its input has no %c axis; check the source's shape and axes", *axis);
     return true;
+}
+
+bool gp_stage_need_real(const GpStage *stage, GError **error) {
+    for (int i = 0; i < stage->inputs; i++)
+        if (gp_dtype_is_complex(stage->in[i].dtype))
+            return gp_fail(error, GP_ERROR_CONFIG, "it needs real values; put magnitude before it");
+    return true;
+}
+
+void *gp_stage_upload(GpStage *stage, GpDevice *device, const void *host, size_t bytes,
+                      GError **error) {
+    if (!stage->constants)
+        stage->constants = gp_prepared_new(device, sizeof(GpPrepared), NULL);
+    return gp_prepared_upload(stage->constants, host, bytes, error);
+}
+
+size_t gp_stage_add_scratch(size_t *scratch_bytes, size_t bytes) {
+    size_t offset = *scratch_bytes;
+    *scratch_bytes += gp_round_up(bytes, GP_ALIGNMENT);
+    return offset;
 }

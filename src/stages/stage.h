@@ -16,13 +16,20 @@ typedef struct GpStageType GpStageType;
 typedef struct {
     const GpStageType *type;
     void *self; /* the stage's own struct, zeroed and then filled from its options */
+    /* Set by load, if need be. */
+    char **reads;    /* the inputs as `from` names them, with "" for the usual one; freed with the
+                        stage */
+    bool ordered;    /* a frame's work needs the state that the frame before it left */
+    bool has_effect; /* it runs even if nothing reads it */
+
     int inputs;
     GpLayout in[GP_MAX_PORTS];
     GpLayout out[GP_MAX_PORTS]; /* each starts as in[0] */
     bool wanted[GP_MAX_PORTS];  /* whether anything reads an output; known from prepare on */
     json_t *tags;               /* meta.gpipe of in[0], less the tags that only describe it */
     GpPrepared *prepared;       /* if set, it is freed with the stage and gets its scratch */
-    size_t scratch_bytes;
+    GpPrepared *constants;
+    size_t scratch_bytes, host_scratch_bytes;
 } GpStage;
 
 /* One frame's buffers on the device. Outputs that are not wanted are NULL. */
@@ -31,7 +38,19 @@ typedef struct {
     const void *in[GP_MAX_PORTS];
     void *out[GP_MAX_PORTS];
     void *scratch;
+    void *host_scratch; /* pinned, and this frame's until it has concluded */
+    void *state;        /* of an ordered stage: zeroed at first, then kept whatever the plan */
+    /* An ordered stage sets this to hold the frame over for a later result. If it still holds any
+     * when the series ends, enqueue is called once more, with no inputs. */
+    bool *withheld;
 } GpWork;
+
+/* A frame whose work is done. */
+typedef struct {
+    const GpFrame *frame;
+    const void *host_scratch;
+    uint64_t *clipped; /* to add to; it is reported */
+} GpOutcome;
 
 typedef enum { GP_BANDS_ANYWHERE, GP_BANDS_FIRST, GP_BANDS_LAST } GpBandPosition;
 
@@ -43,8 +62,10 @@ struct GpStageType {
     /* The planner hands a stage float32 or complex64 with nodata as NaN, and moves the band axis
      * to where it wants it and back again. */
     unsigned stored_dtypes; /* GP_DTYPE_BITs that it can also read as they are */
-    bool keeps_values;      /* it only moves values, so it takes any type and leaves nodata be */
+    bool keeps_values;      /* it takes any type as it is, nodata included */
     GpBandPosition bands;
+    unsigned own_order; /* a bit for each output whose bands are not moved back */
+    size_t state_size;
 
     /* Checks options and reads parameter files. It may be called with no frame in sight. */
     bool (*load)(GpStage *stage, GError **error);
@@ -54,8 +75,11 @@ struct GpStageType {
     void (*tag)(const GpStage *stage, int output, json_t *tags);
     bool (*prepare)(GpStage *stage, GpDevice *device, GError **error);
     bool (*enqueue)(const GpStage *stage, const GpWork *work, GError **error);
-    /* Frees what the other steps put in `self`. */
+    /* Called on the host for each frame in order, before its results go to the sinks. */
+    bool (*conclude)(const GpStage *stage, const GpOutcome *outcome, GError **error);
+    /* These free what the other steps put in `self` and in the state. */
     void (*clear)(GpStage *stage);
+    void (*clear_state)(void *state, GpDevice *device);
 };
 
 extern const GpComponent *const gp_stage_registry[];
@@ -66,6 +90,16 @@ GpStage *gp_stage_new(const GpStageType *type);
 void gp_stage_free(GpStage *stage);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpStage, gp_stage_free)
+
+/* Copies host data to device memory that lives as long as the stage. */
+void *gp_stage_upload(GpStage *stage, GpDevice *device, const void *host, size_t bytes,
+                      GError **error);
+
+/* Makes room in scratch, and returns its offset. */
+size_t gp_stage_add_scratch(size_t *scratch_bytes, size_t bytes);
+
+/* Fails if an input is complex. */
+bool gp_stage_need_real(const GpStage *stage, GError **error);
 
 /* Fails unless in[0] has all of these axes. */
 bool gp_stage_need_axes(const GpStage *stage, const char *axes, GError **error);

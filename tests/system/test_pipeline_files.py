@@ -21,7 +21,7 @@ SINKS = "\nsinks: [file: {path: out/a.tif}]"
         ("stages: [multilook]", "2:10: multilook lacks 'size'; give 1 or 2 whole numbers"),
         ("stages: [multilook: {size: [2, 0]}]", "2:32: size cannot be '0'; give"),
         ("stages: [multilook: {size: 5}]", "2:10: multilook on float32 4 x 6 (yx): the block is 5"),
-        ("stages: [multilook: 4]", "2:21: multilook needs a mapping here; write {size: ...}"),
+        ("stages: [stretch: db]", "2:19: stretch needs a mapping here; write {scale: ...}"),
         ("stages:\n- multilook:\n  size: 2", "4:3: 'size' stands beside 'multilook'; indent"),
         ("stages: [magnitude: {from: later}, stretch: {id: later}]", "2:28: unknown earlier stage"),
         ("stages: [magnitude: {id: a}, stretch: {id: a}]", "2:44: the id 'a' is taken"),

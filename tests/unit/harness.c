@@ -152,6 +152,21 @@ void assert_close(const void *got, GpDtype dtype, const double complex *expected
                   sqrt(error / norm), tolerance);
 }
 
+void assert_close_or_missing(const float *got, const double complex *expected, size_t count,
+                             double tolerance) {
+    float *present = host_array(count * sizeof *present);
+    double complex *wanted = host_array(count * sizeof *wanted);
+    size_t misplaced = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool missing = isnan(creal(expected[i]));
+        misplaced += missing != (isnan(got[i]) != 0) || gp_float_bits(got[i]) == UINT32_MAX;
+        present[i] = missing ? 0 : got[i];
+        wanted[i] = missing ? 0 : expected[i];
+    }
+    ck_assert_uint_eq(misplaced, 0);
+    assert_close(present, GP_FLOAT32, wanted, count, tolerance);
+}
+
 const char *scratch_path(const char *name) {
     if (!folder)
         assert_ok(folder = g_dir_make_tmp("gpipe-test-XXXXXX", &problem));

@@ -39,11 +39,17 @@ void *random_array(GpDtype dtype, size_t count, double complex **exact);
 void assert_close(const void *got, GpDtype dtype, const double complex *expected, size_t count,
                   double tolerance);
 
+/* The same for floats that must be NaN exactly where `expected` is, and not just left poisoned. */
+void assert_close_or_missing(const float *got, const double complex *expected, size_t count,
+                             double tolerance);
+
 /* A folder that is removed, with the files in it, when the test ends. */
 const char *scratch_path(const char *name);
 
 #define SUITES(X)                                                                                  \
-    X(core) X(pointwise) X(swap_axes) X(stretch) X(line_filter) X(focus) X(formats) X(engine)
+    X(core)                                                                                        \
+    X(pointwise) X(swap_axes) X(stretch) X(line_filter) X(focus) X(sliding) X(spectra) X(tables)   \
+        X(formats) X(engine)
 
 #define DECLARE_SUITE(name) void add_##name##_tests(Suite *suite);
 SUITES(DECLARE_SUITE)

@@ -1,0 +1,75 @@
+#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/pixels.h"
+
+#include <pthread.h>
+
+/* The side of a block of products that fits on the stack. */
+enum { BLOCK = 256 };
+
+static pthread_mutex_t totals_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void start(const void *data, size_t begin, size_t end, int worker) {
+    const GpMomentsArgs *args = data;
+    memset(args->moments, 0, gp_moments_bytes(args->pixels.bands));
+}
+
+CPU_VECTORIZED static void add_sums(const void *data, size_t begin, size_t end, int worker) {
+    const GpMomentsArgs *args = data;
+    int bands = args->pixels.bands;
+    float spectrum[GP_MAX_BANDS];
+    double sums[1 + GP_MAX_BANDS];
+    memset(sums, 0, (1 + (size_t)bands) * sizeof *sums);
+    for (size_t pixel = begin; pixel < end; pixel++) {
+        if (!cpu_load_pixel(&args->pixels, pixel, spectrum))
+            continue;
+        sums[0]++;
+        for (int band = 0; band < bands; band++)
+            sums[1 + band] += spectrum[band];
+    }
+    pthread_mutex_lock(&totals_lock);
+    for (int i = 0; i <= bands; i++)
+        args->moments[i] += sums[i];
+    pthread_mutex_unlock(&totals_lock);
+}
+
+GP_PORTABLE void add_block(const float *batch, int count, int bands, int top, int left,
+                           double *products) {
+    float block[BLOCK][BLOCK];
+    int rows = MIN(BLOCK, bands - top), columns = MIN(BLOCK, bands - left);
+    if (top == left)
+        cblas_ssyrk(CblasRowMajor, CblasLower, CblasTrans, rows, count, 1, batch + top, bands, 0,
+                    *block, BLOCK);
+    else
+        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, rows, columns, count, 1, batch + top,
+                    bands, batch + left, bands, 0, *block, BLOCK);
+    pthread_mutex_lock(&totals_lock);
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < (top == left ? i + 1 : columns); j++)
+            products[(size_t)(top + i) * (size_t)bands + (size_t)(left + j)] += block[i][j];
+    pthread_mutex_unlock(&totals_lock);
+}
+
+CPU_VECTORIZED static void add_products(const void *data, size_t begin, size_t end, int worker) {
+    const GpMomentsArgs *args = data;
+    int bands = args->pixels.bands, count = 0;
+    float batch[CPU_BATCH_FLOATS], centre[GP_MAX_BANDS];
+    for (int band = 0; band < bands; band++)
+        centre[band] = gp_moments_centre(args->moments, band);
+    for (size_t pixel = begin; pixel < end; pixel++) {
+        float *spectrum = batch + (size_t)count * (size_t)bands;
+        count += cpu_load_pixel(&args->pixels, pixel, spectrum);
+        for (int band = 0; band < bands; band++)
+            spectrum[band] -= centre[band];
+    }
+    for (int top = 0; count > 0 && top < bands; top += BLOCK)
+        for (int left = 0; left <= top; left += BLOCK)
+            add_block(batch, count, bands, top, left, args->moments + 1 + bands);
+}
+
+bool cpu_moments(GpStream *stream, const GpMomentsArgs *args, GError **error) {
+    cpu_launch(stream, start, args, 1, 1);
+    cpu_launch(stream, add_sums, args, args->pixels.count, 4096);
+    cpu_launch(stream, add_products, args, args->pixels.count,
+               cpu_batch_pixels(args->pixels.bands));
+    return true;
+}

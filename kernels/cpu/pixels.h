@@ -1,0 +1,37 @@
+/* For operations that hand batches of spectra to BLAS. */
+#pragma once
+
+#include "kernels/pixels.h"
+
+#include <cblas.h>
+
+#define CPU_LOAD_BANDS(Stored)                                                                     \
+    do {                                                                                           \
+        const Stored *stored =                                                                     \
+            (const Stored *)pixels->data + pixel * (size_t)pixels->stored_bands;                   \
+        for (int band = 0; !pixels->used && band < bands; band++)                                  \
+            out[band] = stored[band];                                                              \
+        for (int band = 0; pixels->used && band < bands; band++)                                   \
+            out[band] = stored[pixels->used[band]];                                                \
+    } while (0)
+
+/* Returns whether all the bands are finite. */
+GP_PORTABLE bool cpu_load_pixel(const GpPixels *pixels, size_t pixel, float *restrict out) {
+    int bands = pixels->bands, missing = 0;
+    if (pixels->dtype == GP_INT16)
+        CPU_LOAD_BANDS(int16_t);
+    else if (pixels->dtype == GP_UINT16)
+        CPU_LOAD_BANDS(uint16_t);
+    else
+        CPU_LOAD_BANDS(float);
+    for (int band = 0; band < bands; band++)
+        missing |= !gp_is_finite(out[band]);
+    return !missing;
+}
+
+/* Floats in a batch of spectra, which lives on a worker's stack. */
+enum { CPU_BATCH_FLOATS = 1 << 16 };
+
+GP_PORTABLE size_t cpu_batch_pixels(int bands) {
+    return MIN(CPU_BATCH_FLOATS / (size_t)bands, 1024);
+}

@@ -1,0 +1,175 @@
+#include "stages/pca_model.h"
+
+#include "core/tags.h"
+#include "formats/output.h"
+#include "kernels/moments.h"
+
+#include <lapacke.h>
+#include <stdio.h>
+
+#define FORMAT_KEY "gpipe_pca"
+
+size_t gp_pca_model_bytes(size_t bands, size_t components) {
+    return (1 + bands) * (1 + components) * sizeof(double);
+}
+
+GpPcaModel gp_pca_model_at(void *memory, size_t bands, size_t components) {
+    double *start = memory;
+    return (GpPcaModel){bands,     components,        start,
+                        start + 1, start + 1 + bands, start + 1 + bands + components};
+}
+
+static void add_outer_product(double *products, const double *vector, double weight, size_t bands) {
+    for (size_t row = 0; row < bands; row++)
+        for (size_t column = 0; column <= row; column++)
+            products[row * bands + column] += weight * vector[row] * vector[column];
+}
+
+void gp_pca_centre(double *moments, size_t bands) {
+    g_autofree double *offsets = g_new(double, bands);
+    for (size_t band = 0; band < bands; band++) {
+        double mean = moments[1 + band] / fmax(moments[0], 1);
+        offsets[band] = mean - gp_moments_centre(moments, (int)band);
+        moments[1 + band] = mean;
+    }
+    add_outer_product(moments + 1 + bands, offsets, -moments[0], bands);
+}
+
+void gp_pca_merge(double *totals, const double *more, size_t bands) {
+    g_autofree double *steps = g_new(double, bands);
+    double share = more[0] / fmax(totals[0] + more[0], 1);
+    for (size_t band = 0; band < bands; band++) {
+        steps[band] = more[1 + band] - totals[1 + band];
+        totals[1 + band] += share * steps[band];
+    }
+    for (size_t i = 1 + bands; i < 1 + bands + bands * bands; i++)
+        totals[i] += more[i];
+    add_outer_product(totals + 1 + bands, steps, totals[0] * share, bands);
+    totals[0] += more[0];
+}
+
+/* The first entry within 1e-4 of the largest magnitude is to be positive. */
+static double sign_of(const double *vector, size_t bands) {
+    double largest = 0;
+    for (size_t band = 0; band < bands; band++)
+        largest = fmax(largest, fabs(vector[band]));
+    size_t first = 0;
+    while (first + 1 < bands && fabs(vector[first]) < largest - 1e-4)
+        first++;
+    return vector[first] < 0 ? -1 : 1;
+}
+
+/* The last `wanted` eigenpairs, ascending. A row-major lower triangle is LAPACK's upper one. These
+ * are dsyevr's steps, but it would find a few eigenvalues by bisection, which is slower. */
+static bool leading_eigenpairs(double *matrix, int n, int wanted, double *values, double *vectors) {
+    int found = 0, precise = 0, work_size = 18 * n;
+    g_autofree double *diagonal = g_new(double, (size_t)3 * n + work_size);
+    g_autofree int *support = g_new(int, (size_t)12 * n);
+    double *beside = diagonal + n, *reflectors = beside + n, *work = reflectors + n;
+    return LAPACKE_dsytrd_work(LAPACK_COL_MAJOR, 'U', n, matrix, n, diagonal, beside, reflectors,
+                               work, work_size) == 0 &&
+           LAPACKE_dstemr_work(LAPACK_COL_MAJOR, 'V', 'I', n, diagonal, beside, 0, 0,
+                               n - wanted + 1, n, &found, values, vectors, n, wanted, support,
+                               &precise, work, work_size, support + (size_t)2 * n, 10 * n) == 0 &&
+           found == wanted &&
+           LAPACKE_dormtr_work(LAPACK_COL_MAJOR, 'L', 'U', 'N', n, wanted, matrix, n, reflectors,
+                               vectors, n, work, work_size) == 0;
+}
+
+bool gp_pca_fit(double *totals, const bool *used, const GpPcaModel *model) {
+    size_t bands = 0, components = model->components;
+    for (size_t i = 1; i < gp_pca_model_bytes(model->bands, components) / sizeof(double); i++)
+        model->pixels[i] = NAN;
+    *model->pixels = totals[0];
+    if (totals[0] < 2)
+        return true;
+    for (size_t band = 0; band < model->bands; band++)
+        model->mean[band] = used[band] ? totals[1 + bands++] : NAN;
+    double *products = totals + 1 + bands;
+    for (size_t band = 0; band < bands; band++)
+        if (!isfinite(products[band * bands + band]))
+            return false;
+    g_autofree double *values = g_try_new(double, bands *(1 + components));
+    if (!values ||
+        !leading_eigenpairs(products, (int)bands, (int)components, values, values + bands))
+        return false;
+    for (size_t k = 0; k < components; k++) {
+        const double *vector = values + bands * (components - k);
+        double sign = sign_of(vector, bands);
+        model->eigenvalues[k] = fmax(values[components - 1 - k], 0) / (totals[0] - 1);
+        for (size_t band = 0; band < model->bands; band++)
+            model->vectors[k * model->bands + band] = used[band] ? sign * *vector++ : 0;
+    }
+    return true;
+}
+
+static bool read_numbers(const json_t *list, double *out, size_t count, bool nan_allowed) {
+    for (size_t i = 0; i < count; i++) {
+        out[i] = gp_json_to_number(json_array_get(list, i), INFINITY);
+        if (isinf(out[i]) || (isnan(out[i]) && !nan_allowed))
+            return false;
+    }
+    return json_array_size(list) == count;
+}
+
+bool gp_pca_model_read(const char *path, GpPcaModel *model, GError **error) {
+    json_error_t problem;
+    g_autoptr(json_t) file = json_load_file(path, 0, &problem);
+    if (json_integer_value(json_object_get(file, FORMAT_KEY)) != 1)
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "%s is not a PCA model of format 1%s%s; give a file from save_model", path,
+                       file ? "" : ": ", file ? "" : problem.text);
+    const json_t *mean = json_object_get(file, "mean"),
+                 *values = json_object_get(file, "eigenvalues");
+    const json_t *vectors = json_object_get(file, "vectors");
+    size_t bands = json_array_size(mean), components = json_array_size(values);
+    bool ok = components > 0 && components <= bands && bands <= GP_MAX_BANDS &&
+              json_array_size(vectors) == components &&
+              json_array_size(json_array_get(vectors, components - 1)) == bands;
+    if (ok) {
+        *model =
+            gp_pca_model_at(g_malloc(gp_pca_model_bytes(bands, components)), bands, components);
+        *model->pixels = gp_tags_number(file, "pixels", 2);
+        ok = read_numbers(mean, model->mean, bands, true) &&
+             read_numbers(values, model->eigenvalues, components, false);
+    }
+    for (size_t k = 0; ok && k < components; k++)
+        ok = read_numbers(json_array_get(vectors, k), model->vectors + k * bands, bands, false);
+    return ok ||
+           gp_fail(error, GP_ERROR_CONFIG,
+                   "%s is damaged: its mean, eigenvalues and vectors do not fit together", path);
+}
+
+static json_t *list_of(const double *values, size_t count) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, gp_json_number(values[i]));
+    return list;
+}
+
+static bool holds_something_else(const char *path) {
+    char head[sizeof FORMAT_KEY + 8] = {0};
+    FILE *file = fopen(path, "re");
+    bool other = file && fread(head, 1, sizeof head - 1, file) > 0 && !strstr(head, FORMAT_KEY);
+    if (file)
+        (void)fclose(file);
+    return other;
+}
+
+bool gp_pca_model_write(const char *path, const GpPcaModel *model, GError **error) {
+    if (holds_something_else(path))
+        return gp_fail(error, GP_ERROR_IO,
+                       "%s exists and is not a PCA model; save the model elsewhere", path);
+    json_t *vectors = json_array();
+    for (size_t k = 0; k < model->components; k++)
+        json_array_append_new(vectors, list_of(model->vectors + k * model->bands, model->bands));
+    g_autoptr(json_t) file =
+        json_pack("{si so so so so}", FORMAT_KEY, 1, "pixels", gp_json_number(*model->pixels),
+                  "mean", list_of(model->mean, model->bands), "eigenvalues",
+                  list_of(model->eigenvalues, model->components), "vectors", vectors);
+    g_autofree char *text = json_dumps(file, 0);
+    g_auto(GpOutput) output = {0};
+    return gp_output_open(&output, path, error) &&
+           gp_output_write(&output, text, strlen(text), error) &&
+           gp_output_commit(&output, GP_REPLACE, false, error);
+}

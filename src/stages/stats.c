@@ -1,0 +1,74 @@
+#include "stages/stage.h"
+
+enum { SUMMARY, HISTOGRAM };
+
+static const char *const outputs[] = {"summary", "histogram", NULL};
+
+typedef struct {
+    int64_t bins;
+    GpNumbers range;
+} Stats;
+
+static const GpOption options[] = {
+    {GP_OPTION(Stats, bins, INTEGER), .fallback = "256", .min = 1, .max = GP_MAX_BINS,
+     .help = "In each band's histogram."},
+    {GP_OPTION(Stats, range, REALS), .min_count = 2, .max_count = 2,
+     .help = "The histogram's ends. Otherwise each band's least and greatest value."},
+    {0}};
+
+static bool load(GpStage *stage, GError **error) {
+    const GpNumbers *range = &((const Stats *)stage->self)->range;
+    return range->count == 0 || range->at[0] < range->at[1] ||
+           gp_fail(error, GP_ERROR_CONFIG, "the range does not rise; give the lower end first");
+}
+
+static bool shape(GpStage *stage, GError **error) {
+    size_t bands = gp_layout_size(&stage->in[0], 'b'),
+           bins = (size_t)((const Stats *)stage->self)->bins;
+    stage->out[SUMMARY] = (GpLayout){GP_FLOAT64, 2, {bands, GP_SUMMARY_COLUMNS}, "yx"};
+    stage->out[HISTOGRAM] = (GpLayout){GP_FLOAT64, 2, {bands * bins, GP_HISTOGRAM_COLUMNS}, "yx"};
+    stage->scratch_bytes = bands *
+                           (gp_statistics_pieces(gp_layout_count(&stage->in[0]) / bands) + 1) *
+                           sizeof(GpTally);
+    return true;
+}
+
+static void tag(const GpStage *stage, int output, json_t *tags) {
+    json_object_clear(tags);
+    json_object_set_new(tags, "columns",
+                        output == SUMMARY ? json_pack("[ssssss]", "band", "count", "min", "max",
+                                                      "mean", "deviation")
+                                          : json_pack("[ssss]", "band", "low", "high", "count"));
+}
+
+static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
+    const Stats *self = stage->self;
+    const GpLayout *in = &stage->in[0];
+    size_t bands = gp_layout_size(in, 'b');
+    GpStatisticsArgs args = {work->in[0],
+                             gp_dtype_is_complex(in->dtype),
+                             bands,
+                             gp_layout_count(in) / bands,
+                             work->out[SUMMARY],
+                             work->out[HISTOGRAM],
+                             (int)self->bins,
+                             self->range.count ? self->range.at[0] : NAN,
+                             self->range.at[1],
+                             work->scratch};
+    return gp_enqueue(work->stream, statistics, &args, error);
+}
+
+const GpStageType gp_stats_stage = {
+    {"stats",
+     "Tables about each band's finite values, or their moduli. `summary` has the columns band, "
+     "count, min, max, "
+     "mean and deviation, which divides by the count. `histogram` has band, low, high and count.",
+     options, sizeof(Stats)},
+    .outputs = outputs,
+    .bands = GP_BANDS_FIRST,
+    .own_order = 1U << SUMMARY | 1U << HISTOGRAM,
+    .load = load,
+    .shape = shape,
+    .tag = tag,
+    .enqueue = enqueue,
+};

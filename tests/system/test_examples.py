@@ -1,0 +1,51 @@
+"""The pipelines that ship, run as they are, against the scenes that they were made from."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import ROOT
+from make_chart import chart
+from make_fields import MATERIALS, fields
+from PIL import Image
+
+
+def run(gpipe, name):
+    assert gpipe("run", ROOT / "pipelines" / f"{name}.yaml").stderr == ""
+
+
+def test_edges(gpipe, device):
+    run(gpipe, "edges")
+    edges = np.asarray(Image.open("out/edges.png"))
+    assert edges[20:60, 22:27].mean() > 3 * edges[35:45, 40:50].mean()
+
+
+def test_deconvolve(gpipe, device):
+    run(gpipe, "deconvolve")
+    before = np.std(tifffile.imread(ROOT / "data/chart/blurred.tif") - chart())
+    assert np.std(tifffile.imread("out/restored.tif") - chart()) < before / 2
+
+
+def test_sam(gpipe, device):
+    run(gpipe, "sam")
+    classes = np.fromfile("out/classes.img", "<u2").reshape(fields().shape)
+    assert np.array_equal(classes, fields() + 1)
+    picture = Image.open("out/classes.png")
+    assert len(picture.convert("RGB").getcolors()) == len(MATERIALS)
+    header = " ".join(Path("out/classes.hdr").read_text().split())
+    assert all(name in header for name in MATERIALS)
+
+
+def test_pca(gpipe, device):
+    run(gpipe, "pca")
+    assert np.asarray(Image.open("out/components.png")).shape == (*fields().shape, 3)
+    assert tifffile.imread("out/scores.tif").mean((0, 1)) == pytest.approx([0] * 3, abs=0.1)
+
+
+def test_ndvi(gpipe, device):
+    run(gpipe, "ndvi")
+    ndvi = tifffile.imread("out/ndvi.tif")
+    assert ndvi[fields() == 0].min() > 0.6 > 0.3 > ndvi[fields() > 0].max()
+    table = np.genfromtxt("out/ndvi.csv", delimiter=",", names=True)
+    assert table["mean"] == pytest.approx(ndvi.mean(dtype=float))

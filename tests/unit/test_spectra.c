@@ -1,0 +1,151 @@
+/* The operations on whole spectra. */
+#include "tests/unit/harness.h"
+
+static const struct {
+    GpDtype dtype;
+    size_t count;
+    int stored_bands, bands, outputs;
+} cases[] = {{GP_FLOAT32, 1, 1, 1, 1},      {GP_INT16, 131, 7, 7, 3},
+             {GP_UINT16, 257, 65, 33, 17},  {GP_FLOAT32, 2053, 70, 69, 40},
+             {GP_INT16, 300, 261, 261, 75}, {GP_FLOAT32, 128, 64, 64, 16}};
+
+/* `exact` gets the bands in use, which are the last. One float pixel has a NaN. */
+static GpPixels random_pixels(int index, double **exact) {
+    GpPixels pixels = {
+        NULL, cases[index].dtype, cases[index].count, cases[index].stored_bands, cases[index].bands,
+        NULL};
+    size_t stored = (size_t)pixels.stored_bands, bands = (size_t)pixels.bands;
+    double complex *all;
+    void *data = random_array(pixels.dtype, pixels.count * stored, &all);
+    if (pixels.dtype == GP_FLOAT32 && pixels.count > 9)
+        all[9 * stored - 1] = ((float *)data)[9 * stored - 1] = NAN;
+    int *used = host_array(bands * sizeof *used);
+    *exact = host_array(pixels.count * bands * sizeof **exact);
+    for (size_t i = 0; i < pixels.count * bands; i++) {
+        used[i % bands] = (int)(stored - bands + i % bands);
+        (*exact)[i] = creal(all[i / bands * stored + used[i % bands]]);
+    }
+    pixels.data = to_device(data, pixels.count * stored * gp_dtype_size(pixels.dtype));
+    pixels.used = bands < stored ? to_device(used, bands * sizeof *used) : NULL;
+    return pixels;
+}
+
+static double angle_between(const double *pixel, const float *reference, int bands) {
+    long double dot = 0, one = 0, other = 0;
+    for (int band = 0; band < bands; band++) {
+        dot += (long double)pixel[band] * reference[band];
+        one += (long double)pixel[band] * pixel[band];
+        other += (long double)reference[band] * reference[band];
+    }
+    long double cosine = dot / sqrtl(one * other);
+    return (double)acosl(CLAMP(cosine, -1, 1));
+}
+
+/* The references crowd around two pixels, closer together than float32 cosines can tell. */
+static float *crowded_library(const double *pixels, size_t count, size_t bands, size_t references) {
+    float *library = host_array(references * bands * sizeof *library);
+    double *spectrum = host_array(bands * sizeof *spectrum);
+    for (size_t i = 0; i < references; i++) {
+        double norm = 0, spread = 4e-4 * (double)(references - i - 1) / (double)references;
+        for (size_t band = 0; band < bands; band++)
+            norm = hypot(norm, spectrum[band] = pixels[i % 2 % count * bands + band] *
+                                                (1 + random_between(-spread, spread)));
+        for (size_t band = 0; band < bands; band++)
+            library[i * bands + band] = (float)(spectrum[band] / norm);
+    }
+    return library;
+}
+
+START_TEST(the_nearest_spectrum_and_every_angle_are_right) {
+    double *exact;
+    GpPixels pixels = random_pixels(_i / 2, &exact);
+    size_t references = (size_t)cases[_i / 2].outputs, bands = (size_t)pixels.bands, wrong = 0;
+    GpNearestSpec spec = {pixels.count, pixels.bands, (int)references,
+                          crowded_library(exact, pixels.count, bands, references), 1.5F};
+    g_autoptr(GpPrepared) search =
+        device->backend->prepare_nearest_spectrum(device, &spec, &problem);
+    assert_ok(search);
+    GpNearestArgs args = {search,
+                          pixels,
+                          poisoned(pixels.count * 2),
+                          poisoned(pixels.count * 4),
+                          _i % 2 ? poisoned(pixels.count * references * 4) : NULL,
+                          poisoned(search->scratch_bytes)};
+    assert_ok(gp_enqueue(stream, nearest_spectrum, &args, &problem));
+    from_device(args.scratch, search->scratch_bytes);
+    const uint16_t *classes = from_device(args.classes, pixels.count * 2);
+    const float *angle = from_device(args.angle, pixels.count * 4);
+    const float *angles =
+        args.angles ? from_device(args.angles, pixels.count * references * 4) : NULL;
+    for (size_t i = 0; i < pixels.count; i++) {
+        double least = NAN, chosen = NAN;
+        for (size_t k = 0; k < references; k++) {
+            double expected =
+                angle_between(exact + i * bands, spec.library + k * bands, pixels.bands);
+            least = fmin(least, expected);
+            chosen = k + 1 == classes[i] ? expected : chosen;
+            wrong +=
+                angles && !(isnan(expected) ? isnan(angles[i * references + k])
+                                            : fabs(angles[i * references + k] - expected) < 5e-5);
+        }
+        wrong += !(isnan(least) ? isnan(angle[i]) : fabs(angle[i] - least) < 2e-6);
+        wrong += least <= spec.max_angle ? !(chosen - least < 2e-6) : classes[i] != 0;
+    }
+    ck_assert_uint_eq(wrong, 0);
+}
+END_TEST
+
+START_TEST(moments_leave_out_missing_pixels) {
+    double *exact;
+    GpPixels pixels = random_pixels(_i, &exact);
+    size_t bands = (size_t)pixels.bands, bytes = gp_moments_bytes(pixels.bands);
+    GpMomentsArgs args = {pixels, poisoned(bytes), poisoned(pixels.count)};
+    assert_ok(gp_enqueue(stream, moments, &args, &problem));
+    const double *got = from_device(args.moments, bytes);
+    double complex *expected = host_array(2 * bytes), *products = expected + 1 + bands;
+    for (const double *pixel = exact; pixel < exact + pixels.count * bands; pixel += bands) {
+        if (isnan(pixel[bands - 1]))
+            continue;
+        expected[0] += 1;
+        for (size_t row = 0; row < bands; row++) {
+            expected[1 + row] += pixel[row];
+            for (size_t column = 0; column <= row; column++)
+                products[row * bands + column] +=
+                    (pixel[row] - gp_moments_centre(got, (int)row)) *
+                    (pixel[column] - gp_moments_centre(got, (int)column));
+        }
+    }
+    assert_close(got, GP_FLOAT64, expected, 1 + bands, 1e-12);
+    assert_close(got + 1 + bands, GP_FLOAT64, products, bands * bands, 1e-6);
+}
+END_TEST
+
+START_TEST(projection_is_the_matrix_product) {
+    double *exact;
+    GpPixels pixels = random_pixels(_i, &exact);
+    size_t bands = (size_t)pixels.bands, outputs = (size_t)cases[_i].outputs,
+           count = pixels.count * outputs;
+    double complex *centre, *weights, *offset, *expected = host_array(count * sizeof *expected);
+    GpProjectArgs args = {
+        pixels,
+        to_device(random_array(GP_FLOAT32, bands, &centre), bands * 4),
+        to_device(random_array(GP_FLOAT32, bands * outputs, &weights), bands * outputs * 4),
+        to_device(random_array(GP_FLOAT32, outputs, &offset), outputs * 4),
+        (int)outputs,
+        poisoned(count * 4)};
+    assert_ok(gp_enqueue(stream, project, &args, &problem));
+    for (size_t i = 0; i < count; i++) {
+        expected[i] = offset[i % outputs];
+        for (size_t band = 0; band < bands; band++)
+            expected[i] += (exact[i / outputs * bands + band] - centre[band]) *
+                           weights[band * outputs + i % outputs];
+    }
+    assert_close_or_missing(from_device(args.out, count * 4), expected, count, 1e-6);
+}
+END_TEST
+
+void add_spectra_tests(Suite *suite) {
+    add_device_test(suite, the_nearest_spectrum_and_every_angle_are_right, 2 * G_N_ELEMENTS(cases));
+    add_device_test(suite, moments_leave_out_missing_pixels, G_N_ELEMENTS(cases));
+    add_device_test(suite, projection_is_the_matrix_product, G_N_ELEMENTS(cases));
+}
