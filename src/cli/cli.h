@@ -15,7 +15,7 @@ typedef struct {
 } GpCommand;
 
 extern const GpCommand gp_run_command, gp_check_command, gp_stages_command, gp_devices_command,
-    gp_bench_command;
+    gp_bench_command, gp_info_command;
 
 /* Flags that several commands take. */
 extern const GOptionEntry gp_set_flags[], gp_path_flags[], gp_device_flags[];

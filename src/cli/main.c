@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 static const GpCommand *const commands[] = {&gp_run_command, &gp_check_command, &gp_stages_command,
-                                            &gp_devices_command, &gp_bench_command};
+                                            &gp_info_command, &gp_devices_command, &gp_bench_command};
 
 static void print_usage(FILE *out) {
     (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images "

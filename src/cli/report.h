@@ -7,6 +7,7 @@ typedef struct {
     json_t *failures;
     char *last_reason;
     uint64_t repeats; /* of last_reason, not yet printed */
+    uint64_t skipped_inputs, skipped_frames;
     gint64 start_us;
 } GpReport;
 
@@ -18,7 +19,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GpReport, gp_report_clear)
 /* Prints and keeps a failure. Its data is the report. */
 GpFailureHandler gp_report_failure;
 
-/* These print only on a terminal, unless frames have failed. */
+/* These print only on a terminal, unless frames have failed or inputs were skipped. */
 void gp_report_progress(const GpReport *report, const GpCounts *counts);
 void gp_report_summary(GpReport *report, const GpCounts *counts, const GpDevice *device);
 

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 #include "cli/report.h"
+#include "cli/resume.h"
 #include "engine/ends.h"
 #include "engine/engine.h"
 #include "formats/output.h"
@@ -12,10 +13,12 @@
 enum { PROGRESS_MS = 100 };
 
 static char *report_path;
+static gboolean resume;
 
 static const GOptionEntry flags[] = {
     {"report", 0, 0, G_OPTION_ARG_FILENAME, &report_path,
      "Write counts, times and failures as JSON (- for standard output)", "FILE"},
+    {"resume", 0, 0, G_OPTION_ARG_NONE, &resume, "Skip inputs whose outputs are up to date", NULL},
     {0}};
 
 static atomic_int interruption;
@@ -93,6 +96,10 @@ static int run(char **arguments, GError **error) {
     g_autoptr(GpPipeline) pipeline = gp_pipeline_load(arguments[0], &gp_cli_overrides, error);
     if (!pipeline || !gp_cli_check_device_flags(error) || !check_ahead(pipeline, error))
         return GP_EXIT_WRONG_USE;
+    if (resume && pipeline->source != &gp_file_source) {
+        gp_set_error(error, GP_ERROR_CONFIG, "--resume needs a file source; leave the flag out");
+        return GP_EXIT_WRONG_USE;
+    }
     GpAccounts accounts;
     gp_accounts_init(&accounts, gp_report_failure, &report);
     g_autoptr(GpDevice) device = gp_cli_open_device(error);
@@ -101,6 +108,8 @@ static int run(char **arguments, GError **error) {
     if (!device || !gp_ends_open(&ends, pipeline, error) ||
         !open_report(&report_file, ends.context.ledger, error))
         return gp_exit_status(error);
+    if (resume)
+        ends.source = gp_resume_source(pipeline, ends.source, &report);
 
     GpEngineSetup setup = {
         pipeline, device, gp_cli_slots, ends.source, ends.sinks, ends.context.ledger, &accounts};

@@ -19,6 +19,22 @@ double gp_json_to_number(const json_t *json, double fallback) {
                                                                                   : fallback;
 }
 
+json_t *gp_json_numbers(const double *values, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, gp_json_number(values[i]));
+    return array;
+}
+
+bool gp_json_to_numbers(const json_t *json, double *values, size_t count) {
+    bool ok = json_array_size(json) == count;
+    for (size_t i = 0; i < count; i++) {
+        values[i] = gp_json_to_number(json_array_get(json, i), NAN);
+        ok &= isfinite(values[i]) != 0;
+    }
+    return ok;
+}
+
 double gp_tags_number(const json_t *tags, const char *key, double fallback) {
     return gp_json_to_number(json_object_get(tags, key), fallback);
 }
@@ -28,7 +44,7 @@ void gp_tags_set_number(json_t *tags, const char *key, double value) {
 }
 
 json_t *gp_tags_for_planning(json_t *tags) {
-    static const char *const descriptive[] = {"geo", "spacing", "band_names"};
+    static const char *const descriptive[] = {"geo", "spacing", "band_names", "spectra_names"};
     json_t *copy = json_is_object(tags) ? json_copy(tags) : json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(descriptive); i++)
         json_object_del(copy, descriptive[i]);
@@ -68,6 +84,45 @@ void gp_tags_set_spacing(json_t *tags, char axis, double spacing) {
         json_object_set_new(spacings, "unit", json_string("m"));
 }
 
+static void swap_items(json_t *array, size_t first) {
+    if (json_array_size(array) > first + 1) {
+        json_array_insert(array, first, json_array_get(array, first + 1));
+        json_array_remove(array, first + 2);
+    }
+}
+
+json_t *gp_geo_turned(const json_t *geo, bool turn) {
+    json_t *copy = json_deep_copy(geo), *points = json_object_get(copy, "gcps");
+    if (!turn)
+        return copy;
+    swap_items(json_object_get(copy, "transform"), 1);
+    swap_items(json_object_get(copy, "transform"), 4);
+    for (size_t i = 0; i < json_array_size(points); i++)
+        swap_items(json_array_get(points, i), 0);
+    return copy;
+}
+
+/* `axis` is 0 for x and 1 for y. */
+static void regrid_geo(json_t *tags, size_t axis, double start, double factor) {
+    json_t *geo = json_deep_copy(json_object_get(tags, "geo"));
+    json_t *points = json_object_get(geo, "gcps");
+    double values[6];
+    if (gp_json_to_numbers(json_object_get(geo, "transform"), values, 6)) {
+        for (double *row = values; row < values + 6; row += 3) {
+            row[0] += start * row[1 + axis];
+            row[1 + axis] *= factor;
+        }
+        json_object_set_new(geo, "transform", gp_json_numbers(values, 6));
+    }
+    for (size_t i = 0; i < json_array_size(points); i++) {
+        json_t *point = json_array_get(points, i);
+        if (gp_json_to_numbers(point, values, 5))
+            json_array_set_new(point, axis, gp_json_number((values[axis] - start) / factor));
+    }
+    if (geo)
+        json_object_set_new(tags, "geo", geo);
+}
+
 void gp_tags_regrid(json_t *tags, char axis, size_t first, size_t step, size_t size) {
     double start = (double)first, factor = (double)step;
     double spacing = gp_tags_number(json_object_get(tags, "spacing"), (char[]){axis, 0}, NAN);
@@ -76,6 +131,7 @@ void gp_tags_regrid(json_t *tags, char axis, size_t first, size_t step, size_t s
     if (axis != 'y' && axis != 'x')
         return;
 
+    regrid_geo(tags, axis == 'y', start, factor);
     const char *key = axis == 'y' ? "row_offset" : "column_offset";
     if (json_object_get(tags, key) || first > 0)
         gp_tags_set_number(tags, key,

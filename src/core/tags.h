@@ -7,6 +7,11 @@
 json_t *gp_json_number(double value);
 double gp_json_to_number(const json_t *json, double fallback);
 
+json_t *gp_json_numbers(const double *values, size_t count);
+
+/* False unless `json` is an array of just `count` finite numbers. */
+bool gp_json_to_numbers(const json_t *json, double *values, size_t count);
+
 double gp_tags_number(const json_t *tags, const char *key, double fallback);
 void gp_tags_set_number(json_t *tags, const char *key, double value);
 
@@ -29,3 +34,6 @@ void gp_tags_set_spacing(json_t *tags, char axis, double spacing);
 /* Corrects the tags for a new grid of `size` pixels along an axis, in which pixel i covers the
  * old pixels from first + i * step up to first + (i + 1) * step. */
 void gp_tags_regrid(json_t *tags, char axis, size_t first, size_t step, size_t size);
+
+/* A copy of a `geo` tag, with x and y swapped if `turn` is set. docs/files.md defines the tag. */
+json_t *gp_geo_turned(const json_t *geo, bool turn);

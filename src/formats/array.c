@@ -13,29 +13,47 @@ static bool allocate(GpArray *array, GError **error) {
     return array->values || gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for the array");
 }
 
-static bool read_file(GpReader *reader, GpArray *array, GError **error) {
-    g_auto(GpFrame) frame = {0};
-    if (!gp_reader_describe(reader, 0, &frame, error))
+static bool read_file(GpReader *reader, GpArray *array, GpFrame *frame, GError **error) {
+    if (reader->frames > 1)
+        return gp_fail(error, GP_ERROR_CONFIG, "%s: this holds %zu stacks; give a file with one", reader->path, reader->frames);
+    if (!gp_reader_describe(reader, 0, frame, error))
         return false;
-    GpDtype dtype = frame.layout.dtype;
-    array->layout = frame.layout;
+    GpDtype dtype = frame->layout.dtype;
+    array->layout = frame->layout;
     array->layout.dtype = gp_dtype_is_complex(dtype) ? GP_COMPLEX128 : GP_FLOAT64;
     if (!allocate(array, error)) {
         g_prefix_error(error, "%s: ", reader->path);
         return false;
     }
-    g_autofree void *stored = g_try_malloc(gp_layout_bytes(&frame.layout));
+    g_autofree void *stored = g_try_malloc(gp_layout_bytes(&frame->layout));
     if (!stored)
         return gp_fail(error, GP_ERROR_MEMORY, "%s: not enough host memory", reader->path);
     if (!gp_reader_read(reader, 0, stored, error))
         return false;
-    gp_dtype_to_doubles(dtype, stored, gp_layout_count(&frame.layout), array->values);
+    gp_dtype_to_doubles(dtype, stored, gp_layout_count(&frame->layout), array->values);
     return true;
 }
 
+void gp_blame_parameters(GError **error) {
+    if (error && g_error_matches(*error, GP_ERROR, GP_ERROR_DATA))
+        (*error)->code = GP_ERROR_CONFIG;
+}
+
+bool gp_array_read_frame(const char *path, const GpReadHints *hints, GpArray *array, GpFrame *frame, GError **error) {
+    GpReadHints whole = hints ? *hints : (GpReadHints){0};
+    whole.stack = GP_STACK_IF_SEVERAL;
+    g_autoptr(GpReader) reader = gp_reader_open(path, &whole, NULL, error);
+    if (reader && read_file(reader, array, frame, error))
+        return true;
+    gp_blame_parameters(error);
+    return false;
+}
+
 bool gp_array_read(const char *path, const GpReadHints *hints, GpArray *array, GError **error) {
-    g_autoptr(GpReader) reader = gp_reader_open(path, hints, NULL, error);
-    if (!reader || !read_file(reader, array, error))
+    GpReadHints finite = hints ? *hints : (GpReadHints){0};
+    finite.must_be_finite = true;
+    g_auto(GpFrame) frame = {0};
+    if (!gp_array_read_frame(path, &finite, array, &frame, error))
         return false;
     size_t parts = gp_dtype_is_complex(array->layout.dtype) ? 2 : 1;
     for (size_t i = 0; i < parts * gp_layout_count(&array->layout); i++)

@@ -154,23 +154,9 @@ static bool write_header(GpOutput *output, const GpLayout *layout, GpDtype dtype
 /* NumPy has no complex integers. complex64 holds them exactly. */
 static bool write_npy(GpWriter *writer, const GpFrame *frame, GError **error) {
     GpDtype dtype = frame->layout.dtype;
-    bool widened = dtype == GP_CINT8 || dtype == GP_CINT16;
-    if (!write_header(&writer->output, &frame->layout, widened ? GP_COMPLEX64 : dtype, error))
-        return false;
-    if (!widened)
-        return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout),
-                               error);
-    float parts[16384];
-    for (size_t at = 0, end = 2 * gp_layout_count(&frame->layout); at < end;
-         at += G_N_ELEMENTS(parts)) {
-        size_t count = MIN(G_N_ELEMENTS(parts), end - at);
-        for (size_t i = 0; i < count; i++)
-            parts[i] = (float)(dtype == GP_CINT8 ? ((const int8_t *)frame->data)[at + i]
-                                                 : ((const int16_t *)frame->data)[at + i]);
-        if (!gp_output_write(&writer->output, parts, count * sizeof *parts, error))
-            return false;
-    }
-    return true;
+    dtype = dtype == GP_CINT8 || dtype == GP_CINT16 ? GP_COMPLEX64 : dtype;
+    return write_header(&writer->output, &frame->layout, dtype, error) &&
+           gp_write_widened(&writer->output, frame, dtype, error);
 }
 
 const GpWriterType gp_npy_writer = {

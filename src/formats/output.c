@@ -74,14 +74,14 @@ static bool replace(GpOutput *output) {
     return true;
 }
 
-static char *numbered_name(const char *path, size_t number) {
+char *gp_numbered_name(const char *path, size_t number) {
     const char *dot = strrchr(path, '.');
     int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
     return number ? g_strdup_printf("%.*s_%zu%s", stem, path, number, path + stem) : g_strdup(path);
 }
 
 static bool numbered_exists(const char *path, size_t number) {
-    g_autofree char *name = numbered_name(path, number);
+    g_autofree char *name = gp_numbered_name(path, number);
     return access(name, F_OK) == 0;
 }
 
@@ -101,7 +101,7 @@ static size_t free_number(const char *path) {
 
 static bool take_numbered_name(GpOutput *output) {
     for (size_t number = free_number(output->path);; number++) {
-        g_autofree char *name = numbered_name(output->path, number);
+        g_autofree char *name = gp_numbered_name(output->path, number);
         if (take_free_name(output, name)) {
             g_free(output->path);
             output->path = g_steal_pointer(&name);

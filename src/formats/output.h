@@ -20,6 +20,9 @@ bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **
  * updates `path`. With `sync`, the file and its name are on the disk when this returns. */
 bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError **error);
 
+/* a.tif for 0, then a_1.tif and so on. */
+char *gp_numbered_name(const char *path, size_t number);
+
 /* Discards the file unless it was committed. */
 void gp_output_close(GpOutput *output);
 

@@ -2,6 +2,8 @@
 #include "formats/stored.h"
 #include "formats/writer.h"
 
+#include <sys/stat.h>
+
 typedef struct {
     GpReader base;
     GpLayout layout;
@@ -56,7 +58,7 @@ static bool open_raw(GpReader *reader, GError **error) {
     raw->layout = reader->hints.layout;
     if (raw->layout.dtype == GP_NO_DTYPE || raw->layout.rank == 0)
         return gp_fail(error, GP_ERROR_DATA,
-                       "not a format that gpipe knows; convert it to .npy, or give a source of raw "
+                       "not a format that gpipe knows; use TIFF, ENVI with its .hdr, .npy or .csv, or give a source of raw "
                        "data a dtype and a shape");
     if ((size_t)reader->hints.offset >= reader->file_bytes)
         return gp_fail(error, GP_ERROR_DATA, "its %zu bytes end before offset %" G_GINT64_FORMAT,
@@ -96,5 +98,14 @@ static bool write_raw(GpWriter *writer, const GpFrame *frame, GError **error) {
     return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout), error);
 }
 
+static size_t bytes_for(const GpFrame *frame, bool is_first) {
+    return gp_layout_bytes(&frame->layout);
+}
+
+static size_t count_bytes(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? (size_t)status.st_size : SIZE_MAX;
+}
+
 const GpWriterType gp_raw_writer = {
-    .extensions = {".raw"}, .size = sizeof(GpWriter), .appends = true, .write = write_raw};
+    .extensions = {".raw"}, .size = sizeof(GpWriter), .appends = true, .write = write_raw, .records_for = bytes_for, .count_records = count_bytes};

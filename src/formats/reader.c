@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* The last takes whatever the others leave. */
-static const GpReaderType *const types[] = {&gp_npy_reader, &gp_raw_reader};
+static const GpReaderType *const types[] = {&gp_npy_reader, &gp_tiff_reader, &gp_text_reader, &gp_envi_reader, &gp_raw_reader};
 
 bool gp_has_extension(const char *path, const char *extension) {
     size_t length = strlen(path), tail = strlen(extension);
@@ -34,6 +34,41 @@ static bool name_file(const GpReader *reader, bool ok, GError **error) {
     return ok;
 }
 
+static bool describe(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
+    if (!reader->type->describe(reader, index, frame, error))
+        return false;
+    GpLayout *layout = &frame->layout;
+    const char *axes = reader->hints.layout.axes;
+    /* Axes may be given for the whole stack. */
+    axes += reader->hints.stack && axes[0] == 'z' && (int)strlen(axes) > layout->rank;
+    if (!layout->axes[0])
+        g_strlcpy(layout->axes, axes, sizeof layout->axes);
+    return gp_layout_complete(layout, error);
+}
+
+static bool stack_frames(GpReader *reader, GError **error) {
+    if (reader->hints.stack == GP_STACK_NEVER ||
+        (reader->hints.stack == GP_STACK_IF_SEVERAL && reader->frames == 1))
+        return true;
+    GpLayout first = {0};
+    for (size_t i = 0; i < reader->frames; i++) {
+        g_auto(GpFrame) frame = {0};
+        if (!describe(reader, i, &frame, error))
+            return false;
+        first = i ? first : frame.layout;
+        if (gp_layout_find(&first, 'z') >= 0)
+            return true;
+        if (!gp_layout_equal(&first, &frame.layout)) {
+            g_autofree char *usual = gp_layout_describe(&first), *odd = gp_layout_describe(&frame.layout);
+            return gp_fail(error, GP_ERROR_DATA, "page 0 is %s and page %zu is %s; the pages of a stack must be alike", usual, i, odd);
+        }
+    }
+    reader->slices = reader->frames;
+    reader->slice_bytes = gp_layout_bytes(&first);
+    reader->frames = 1;
+    return true;
+}
+
 GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *pool, GError **error) {
     g_autoptr(GpReader) file = g_new(GpReader, 1);
     *file = (GpReader){.path = g_strdup(path), .pool = pool};
@@ -48,20 +83,28 @@ GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *poo
     file = g_realloc(file, (*type)->size);
     memset(file + 1, 0, (*type)->size - sizeof *file);
     file->type = *type;
-    return name_file(file, file->type->open(file, error), error) ? g_steal_pointer(&file) : NULL;
+    bool ok = file->type->open(file, error) && stack_frames(file, error);
+    return name_file(file, ok, error) ? g_steal_pointer(&file) : NULL;
 }
 
 bool gp_reader_describe(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
-    if (!reader->type->describe(reader, index, frame, error))
-        return name_file(reader, false, error);
+    bool ok = describe(reader, index, frame, error);
     GpLayout *layout = &frame->layout;
-    if (!layout->axes[0])
-        g_strlcpy(layout->axes, reader->hints.layout.axes, sizeof layout->axes);
-    return name_file(reader, gp_layout_complete(layout, error), error);
+    if (ok && reader->slices > 0) {
+        layout->shape[layout->rank] = reader->slices;
+        layout->axes[layout->rank++] = 'z';
+        layout->axes[layout->rank] = '\0';
+        *layout = gp_layout_move_axis(layout, layout->rank - 1, 0);
+        ok = gp_layout_complete(layout, error);
+    }
+    return name_file(reader, ok, error);
 }
 
 bool gp_reader_read(GpReader *reader, size_t index, void *data, GError **error) {
-    return name_file(reader, reader->type->read(reader, index, data, error), error);
+    bool ok = true;
+    for (size_t slice = 0; ok && slice < MAX(reader->slices, 1); slice++)
+        ok = reader->type->read(reader, index + slice, (char *)data + slice * reader->slice_bytes, error);
+    return name_file(reader, ok, error);
 }
 
 void gp_reader_close(GpReader *reader) {

@@ -6,11 +6,16 @@
 
 typedef enum { GP_LITTLE_ENDIAN, GP_BIG_ENDIAN } GpByteOrder;
 
+/* When a file's frames become the slices of one. Frames that have a z axis never do. */
+typedef enum { GP_STACK_NEVER, GP_STACK_IF_SEVERAL, GP_STACK_ALWAYS } GpStacking;
+
 /* What the user knows about files that do not describe themselves. All of it is optional. */
 typedef struct {
     GpLayout layout;
     int64_t offset, row_header;
     GpByteOrder byte_order;
+    GpStacking stack;
+    bool must_be_finite; /* lets text name the line of a value that is not */
 } GpReadHints;
 
 typedef struct GpReaderType GpReaderType;
@@ -22,6 +27,7 @@ typedef struct {
     int fd;
     size_t file_bytes;
     size_t frames;
+    size_t slices, slice_bytes; /* if the format's frames are stacked into one; else 0 */
     GpReadHints hints;
     GpPool *pool; /* shares out large reads, unless NULL */
 } GpReader;
@@ -40,7 +46,7 @@ struct GpReaderType {
     void (*close)(GpReader *reader); /* optional; also called after a failed open */
 };
 
-extern const GpReaderType gp_npy_reader, gp_raw_reader;
+extern const GpReaderType gp_envi_reader, gp_npy_reader, gp_raw_reader, gp_text_reader, gp_tiff_reader;
 
 /* Errors from these name the file. `hints` and `pool` may be NULL. */
 GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *pool, GError **error);

@@ -1,21 +1,37 @@
-/* Uncompressed TIFF, a page for each image. A frame's axes, seq, time and meta go into its
- * ImageDescription as JSON. */
+/* Uncompressed TIFF. The pixels of all frames come first and the directories last, when it is
+ * known whether the file is one ImageJ hyperstack and whether it must be a BigTIFF. */
 #include "formats/tiff_writer.h"
 
-#include "formats/tiff_handle.h"
+#include "formats/imagej.h"
+#include "formats/reader.h"
+#include "formats/tiff_tags.h"
 #include "formats/writer.h"
 
 #include <string.h>
+#include <unistd.h>
 
-/* With room for the directory that follows the data. */
-size_t gp_tiff_classic_bytes = ((size_t)1 << 32) - (32 << 20);
+size_t gp_tiff_classic_bytes = UINT32_MAX;
 
-enum { STRIP_BYTES = 1 << 20 };
+enum { STRIP_BYTES = 1 << 20, HEADER_BYTES = 16 };
+
+typedef struct {
+    GpFrame frame; /* without data, and sharing its meta with like neighbours */
+    size_t offset;
+} Written;
 
 typedef struct {
     GpWriter base;
-    TIFF *tiff;
+    GArray *frames; /* Written */
+    size_t end;
 } TiffWriter;
+
+/* How a frame is cut up. A stack has a page for each band at each depth. */
+typedef struct {
+    GpImageView view;
+    GpDtype dtype;
+    size_t pages, samples, planes; /* planes are stored apart within a page */
+    size_t row_bytes, strip_rows;
+} Pages;
 
 static bool accepts(const GpLayout *layout, GError **error) {
     GpImageView view = gp_image_view(layout);
@@ -29,186 +45,188 @@ static bool accepts(const GpLayout *layout, GError **error) {
     return true;
 }
 
-/* Other software has no cint8. */
-static GpDtype stored_dtype(GpDtype dtype) {
-    return dtype == GP_CINT8 ? GP_CINT16 : dtype;
-}
-
-static int sample_format(GpDtype dtype) {
+static size_t sample_format(GpDtype dtype) {
     char kind = gp_dtype_kind(dtype);
     if (gp_dtype_is_complex(dtype))
         return kind == 'f' ? SAMPLEFORMAT_COMPLEXIEEEFP : SAMPLEFORMAT_COMPLEXINT;
     return kind == 'f' ? SAMPLEFORMAT_IEEEFP : kind == 'i' ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
 }
 
-typedef struct {
-    GpDtype dtype;
-    GpImageView view;
-    size_t planes, plane_bands, strip_rows, row_bytes;
-    char *spare; /* a strip, as stored */
-} Pages;
-
-static bool set_page_tags(TIFF *tiff, const Pages *pages) {
-    const GpImageView *view = &pages->view;
-    bool rgb = pages->dtype == GP_UINT8 && pages->plane_bands == 3;
-    g_autofree uint16_t *extras = g_new0(uint16_t, view->bands);
-    return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)view->columns) &&
-           TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)view->rows) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, (int)view->bands) &&
-           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE,
-                        8 * (int)gp_dtype_size(stored_dtype(pages->dtype))) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, sample_format(pages->dtype)) &&
-           TIFFSetField(tiff, TIFFTAG_PLANARCONFIG,
-                        pages->planes > 1 ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG) &&
-           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC,
-                        rgb ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK) &&
-           TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) &&
-           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)pages->strip_rows) &&
-           (rgb || view->bands == 1 ||
-            TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, (int)view->bands - 1, extras));
+static Pages cut_up(const GpLayout *layout) {
+    GpImageView view = gp_image_view(layout);
+    /* Other software has no cint8. */
+    Pages pages = {view, layout->dtype == GP_CINT8 ? GP_CINT16 : layout->dtype,
+                   .pages = view.is_stack ? view.pages * view.bands : 1,
+                   .samples = view.is_stack ? 1 : view.bands};
+    pages.planes = view.band_stride > view.column_stride ? pages.samples : 1;
+    pages.row_bytes = view.columns * pages.samples / pages.planes * gp_dtype_size(pages.dtype);
+    pages.strip_rows = CLAMP(STRIP_BYTES / pages.row_bytes, 1, view.rows);
+    return pages;
 }
 
-static void *strip_data(const Pages *pages, const char *page, size_t plane, size_t top,
-                        size_t rows) {
+/* Points into the frame if the rows lie there as they are stored, and otherwise to `spare`. */
+static const void *strip_data(const Pages *pages, const GpFrame *frame, size_t plane, size_t top,
+                              size_t rows, char *spare) {
     const GpImageView *view = &pages->view;
+    const char *image = (const char *)frame->data + plane / view->bands * view->page_stride;
     for (size_t i = 0; i < rows; i++) {
-        char *to = pages->spare + i * pages->row_bytes;
-        const int8_t *row = gp_image_row(view, page, top + i, plane, pages->plane_bands, to);
-        if (pages->dtype == GP_CINT8) {
-            for (size_t part = pages->row_bytes / 2;
-                 part-- > 0;) /* backwards: it may be in place */
+        char *to = spare + i * pages->row_bytes;
+        const int8_t *row = gp_image_row(view, image, top + i, plane % view->bands,
+                                         pages->samples / pages->planes, to);
+        if (frame->layout.dtype == GP_CINT8) {
+            /* Backwards, because it may be in place. */
+            for (size_t part = pages->row_bytes / 2; part-- > 0;)
                 ((int16_t *)to)[part] = (int16_t)row[part];
         } else if ((const char *)row != to) {
             if (view->row_stride == pages->row_bytes)
-                return (void *)row;
+                return row;
             memcpy(to, row, pages->row_bytes);
         }
     }
-    return pages->spare;
+    return spare;
 }
 
-static bool write_strips(TIFF *tiff, const Pages *pages, const char *page) {
-    uint32_t strip = 0;
-    for (size_t plane = 0; plane < pages->planes; plane++) {
-        for (size_t top = 0; top < pages->view.rows; top += pages->strip_rows) {
-            size_t rows = MIN(pages->strip_rows, pages->view.rows - top);
-            if (TIFFWriteRawStrip(tiff, strip++, strip_data(pages, page, plane, top, rows),
-                                  (tmsize_t)(rows * pages->row_bytes)) < 0)
+static bool append(TiffWriter *writer, const void *data, size_t bytes, GError **error) {
+    writer->end += bytes;
+    return gp_output_write(&writer->base.output, data, bytes, error);
+}
+
+static void clear_written(void *written) {
+    gp_frame_clear(&((Written *)written)->frame);
+}
+
+static const Written *written_at(const TiffWriter *writer, size_t index) {
+    return &g_array_index(writer->frames, Written, index);
+}
+
+static void remember(TiffWriter *writer, const GpFrame *frame) {
+    json_t *last = writer->frames->len ? written_at(writer, writer->frames->len - 1)->frame.meta : NULL;
+    Written written = {{frame->layout, .seq = frame->seq, .time_ns = frame->time_ns}, writer->end};
+    written.frame.meta =
+        json_equal(last, frame->meta) ? json_incref(last) : json_deep_copy(frame->meta);
+    g_array_append_val(writer->frames, written);
+}
+
+static bool write_tiff(GpWriter *base, const GpFrame *frame, GError **error) {
+    TiffWriter *writer = (TiffWriter *)base;
+    if (!writer->frames) {
+        writer->frames = g_array_new(FALSE, FALSE, sizeof(Written));
+        g_array_set_clear_func(writer->frames, clear_written);
+        if (!append(writer, (char[HEADER_BYTES]){0}, HEADER_BYTES, error))
+            return false;
+    }
+    remember(writer, frame);
+    Pages pages = cut_up(&frame->layout);
+    g_autofree char *spare = g_try_malloc(pages.strip_rows * pages.row_bytes);
+    if (!spare)
+        return gp_fail(error, GP_ERROR_MEMORY, "%s: not enough host memory", base->output.path);
+    for (size_t plane = 0; plane < pages.pages * pages.planes; plane++) {
+        for (size_t top = 0; top < pages.view.rows; top += pages.strip_rows) {
+            size_t rows = MIN(pages.strip_rows, pages.view.rows - top);
+            if (!append(writer, strip_data(&pages, frame, plane, top, rows, spare),
+                        rows * pages.row_bytes, error))
                 return false;
         }
     }
     return true;
 }
 
-static bool copy_tags(TIFF *from, TIFF *to) {
-    static const uint32_t shorts[] = {TIFFTAG_SAMPLESPERPIXEL, TIFFTAG_BITSPERSAMPLE,
-                                      TIFFTAG_SAMPLEFORMAT,    TIFFTAG_PLANARCONFIG,
-                                      TIFFTAG_PHOTOMETRIC,     TIFFTAG_COMPRESSION};
-    static const uint32_t longs[] = {TIFFTAG_IMAGEWIDTH, TIFFTAG_IMAGELENGTH, TIFFTAG_ROWSPERSTRIP};
-    uint16_t count = 0;
-    uint32_t size = 0;
-    void *values = NULL;
-    bool ok = true;
-    for (size_t i = 0; i < G_N_ELEMENTS(shorts); i++)
-        ok &= TIFFGetField(from, shorts[i], &count) && TIFFSetField(to, shorts[i], count);
-    for (size_t i = 0; i < G_N_ELEMENTS(longs); i++)
-        ok &= TIFFGetField(from, longs[i], &size) && TIFFSetField(to, longs[i], size);
-    if (TIFFGetField(from, TIFFTAG_EXTRASAMPLES, &count, &values))
-        ok &= TIFFSetField(to, TIFFTAG_EXTRASAMPLES, count, values) != 0;
-    if (TIFFGetField(from, TIFFTAG_IMAGEDESCRIPTION, &values))
-        ok &= TIFFSetField(to, TIFFTAG_IMAGEDESCRIPTION, values) != 0;
-    return ok;
+static void describe_pixels(GpTiffDirectory *to, const Pages *pages, size_t offset) {
+    size_t rows = pages->view.rows, down = gp_divide_up(rows, pages->strip_rows);
+    size_t strips = pages->planes * down, samples = pages->samples;
+    g_autofree uint64_t *offsets = g_new(uint64_t, strips), *sizes = g_new(uint64_t, strips);
+    for (size_t i = 0; i < strips; offset += sizes[i++]) {
+        offsets[i] = offset;
+        sizes[i] = MIN(pages->strip_rows, rows - i % down * pages->strip_rows) * pages->row_bytes;
+    }
+    bool rgb = pages->dtype == GP_UINT8 && samples == 3 && pages->planes == 1;
+    gp_tiff_directory_add_long(to, TIFFTAG_IMAGEWIDTH, pages->view.columns);
+    gp_tiff_directory_add_long(to, TIFFTAG_IMAGELENGTH, rows);
+    gp_tiff_directory_add_long(to, TIFFTAG_ROWSPERSTRIP, pages->strip_rows);
+    gp_tiff_directory_add(to, TIFFTAG_STRIPOFFSETS, TIFF_LONG8, strips, offsets);
+    gp_tiff_directory_add(to, TIFFTAG_STRIPBYTECOUNTS, TIFF_LONG8, strips, sizes);
+    gp_tiff_directory_add_shorts(to, TIFFTAG_SAMPLESPERPIXEL, 1, samples);
+    gp_tiff_directory_add_shorts(to, TIFFTAG_BITSPERSAMPLE, samples, 8 * gp_dtype_size(pages->dtype));
+    gp_tiff_directory_add_shorts(to, TIFFTAG_SAMPLEFORMAT, samples, sample_format(pages->dtype));
+    gp_tiff_directory_add_shorts(to, TIFFTAG_COMPRESSION, 1, COMPRESSION_NONE);
+    gp_tiff_directory_add_shorts(to, TIFFTAG_PLANARCONFIG, 1,
+                                 pages->planes > 1 ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG);
+    gp_tiff_directory_add_shorts(to, TIFFTAG_PHOTOMETRIC, 1,
+                                 rgb ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
+    gp_tiff_directory_add_shorts(to, TIFFTAG_EXTRASAMPLES, rgb ? 0 : samples - 1,
+                                 EXTRASAMPLE_UNSPECIFIED);
 }
 
-static bool copy_page(TIFF *from, TIFF *to) {
-    tmsize_t capacity = TIFFStripSize(from);
-    g_autofree void *data = g_try_malloc((size_t)capacity);
-    if (!data || !copy_tags(from, to))
-        return false;
-    for (uint32_t strip = 0; strip < TIFFNumberOfStrips(from); strip++) {
-        tmsize_t bytes = TIFFReadRawStrip(from, strip, data, capacity);
-        if (bytes < 0 || TIFFWriteRawStrip(to, strip, data, bytes) < 0)
+static bool is_one_hyperstack(const TiffWriter *writer) {
+    const GpLayout *first = &written_at(writer, 0)->frame.layout;
+    for (guint i = 1; i < writer->frames->len; i++)
+        if (!gp_layout_equal(first, &written_at(writer, i)->frame.layout))
             return false;
-    }
-    return TIFFWriteDirectory(to);
+    return gp_image_view(first).is_stack;
 }
 
-/* A series has no known length, and not all software reads BigTIFF. So a file starts classic,
- * and its pages are copied over once if it outgrows that. */
-static bool become_big(TiffWriter *writer, GError **error) {
-    g_auto(GpOutput) classic = writer->base.output;
-    writer->base.output = (GpOutput){0};
-    g_clear_pointer(&writer->tiff, TIFFClose);
-    g_autoptr(TIFF) from = gp_tiff_open(classic.fd, "rc", error);
-    if (!from || !gp_output_open(&writer->base.output, classic.path, error))
-        return false;
-    writer->tiff = gp_tiff_open(writer->base.output.fd, "w8", error);
-    while (writer->tiff) {
-        if (!copy_page(from, writer->tiff))
-            return gp_tiff_fail(error);
-        if (TIFFLastDirectory(from))
-            return true;
-        if (!TIFFReadDirectory(from))
-            return gp_tiff_fail(error);
-    }
-    return false;
+static void describe_frame(GpTiffDirectory *to, const TiffWriter *writer, size_t index,
+                           bool is_hyperstack) {
+    const GpFrame *frame = &written_at(writer, index)->frame;
+    GpImageView view = gp_image_view(&frame->layout);
+    g_autofree char *record = gp_tiff_make_record(frame);
+    gp_tiff_directory_add_text(to, is_hyperstack ? GP_TAG_RECORD : TIFFTAG_IMAGEDESCRIPTION, record);
+    gp_tiff_write_tags(to, frame, is_hyperstack);
+    if (is_hyperstack && index == 0)
+        gp_imagej_describe(to, &view, writer->frames->len, json_object_get(frame->meta, "gpipe"));
 }
 
-static bool make_room(TiffWriter *writer, size_t bytes, GError **error) {
-    TIFF *tiff = writer->tiff;
-    if (!tiff) {
-        writer->tiff =
-            gp_tiff_open(writer->base.output.fd, bytes > gp_tiff_classic_bytes ? "w8" : "w", error);
-        return writer->tiff != NULL;
-    }
-    return TIFFIsBigTIFF(tiff) ||
-           TIFFGetSizeProc(tiff)(TIFFClientdata(tiff)) + bytes <= gp_tiff_classic_bytes ||
-           become_big(writer, error);
-}
-
-static char *describe_frame(const GpFrame *frame) {
-    g_autoptr(json_t) description = json_pack(
-        "{si ss sI sI sO*}", "gpipe", 1, "axes", frame->layout.axes, "seq", (json_int_t)frame->seq,
-        "time_ns", (json_int_t)frame->time_ns, "meta", frame->meta);
-    return json_dumps(description, JSON_ENSURE_ASCII);
-}
-
-static bool write_pages(TiffWriter *writer, const GpFrame *frame, GError **error) {
-    Pages pages = {.dtype = frame->layout.dtype, .view = gp_image_view(&frame->layout)};
-    const GpImageView *view = &pages.view;
-    pages.planes = view->band_stride > view->column_stride ? view->bands : 1;
-    pages.plane_bands = view->bands / pages.planes;
-    pages.row_bytes = view->columns * pages.plane_bands * gp_dtype_size(stored_dtype(pages.dtype));
-    pages.strip_rows = CLAMP(STRIP_BYTES / pages.row_bytes, 1, view->rows);
-    g_autofree char *spare = pages.spare = g_try_malloc(pages.strip_rows * pages.row_bytes);
-    g_autofree char *description = describe_frame(frame);
-    if (!spare || !description)
-        return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory");
-
-    size_t page_bytes = pages.planes * (view->rows * pages.row_bytes + 8) + 8 * view->bands + 256;
-    if (!make_room(writer, view->pages * page_bytes + strlen(description), error))
-        return false;
-    for (size_t page = 0; page < view->pages; page++) {
-        TIFF *tiff = writer->tiff;
-        if (!set_page_tags(tiff, &pages) ||
-            (page == 0 && !TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) ||
-            !write_strips(tiff, &pages, (const char *)frame->data + page * view->page_stride) ||
-            !TIFFWriteDirectory(tiff))
-            return gp_tiff_fail(error);
+/* Stops without an error once a classic file has grown too large. */
+static bool write_directories(TiffWriter *writer, bool big, GError **error) {
+    bool is_hyperstack = is_one_hyperstack(writer);
+    for (guint i = 0; i < writer->frames->len; i++) {
+        const Written *written = written_at(writer, i);
+        Pages pages = cut_up(&written->frame.layout);
+        size_t page_bytes = pages.planes * pages.view.rows * pages.row_bytes;
+        for (size_t page = 0; page < pages.pages; page++) {
+            if (!big && writer->end > gp_tiff_classic_bytes)
+                return true;
+            g_autoptr(GpTiffDirectory) directory = gp_tiff_directory_new(big);
+            describe_pixels(directory, &pages, written->offset + page * page_bytes);
+            if (page == 0)
+                describe_frame(directory, writer, i, is_hyperstack);
+            g_autoptr(GByteArray) bytes = gp_tiff_directory_encode(
+                directory, writer->end, i + 1 == writer->frames->len && page + 1 == pages.pages);
+            if (!append(writer, bytes->data, bytes->len, error))
+                return false;
+        }
     }
     return true;
 }
 
-static bool write_tiff(GpWriter *writer, const GpFrame *frame, GError **error) {
-    g_autofree char *path = g_strdup(writer->output.path);
-    bool ok = write_pages((TiffWriter *)writer, frame, error);
-    if (!ok)
-        g_prefix_error(error, "%s: cannot write: ", path);
-    return ok;
+static bool seek(TiffWriter *writer, size_t offset, GError **error) {
+    writer->end = offset;
+    return lseek(writer->base.output.fd, (off_t)offset, SEEK_SET) >= 0 ||
+           gp_fail_errno(error, "write", writer->base.output.path);
+}
+
+/* Not all software reads BigTIFF, so it is the second choice. Its directories are the longer. */
+static bool commit_tiff(GpWriter *base, GpIfExists if_exists, bool sync, GError **error) {
+    TiffWriter *writer = (TiffWriter *)base;
+    uint64_t first = gp_round_up(writer->end, 2);
+    if (!seek(writer, first, error) || !write_directories(writer, false, error))
+        return false;
+    bool big = writer->end > gp_tiff_classic_bytes;
+    if (big && !(seek(writer, first, error) && write_directories(writer, true, error)))
+        return false;
+    char header[HEADER_BYTES] = {'I', 'I', big ? 43 : 42, 0, 8};
+    memcpy(header + (big ? 8 : 4), &first, big ? 8 : 4);
+    return seek(writer, 0, error) && append(writer, header, sizeof header, error) &&
+           gp_output_commit(&base->output, if_exists, sync, error);
 }
 
 static void close_tiff(GpWriter *writer) {
-    g_clear_pointer(&((TiffWriter *)writer)->tiff, TIFFClose);
+    g_clear_pointer(&((TiffWriter *)writer)->frames, g_array_unref);
+}
+
+static size_t count_frames(const char *path) {
+    g_autoptr(GpReader) reader = gp_reader_open(path, NULL, NULL, NULL);
+    return reader ? reader->frames : SIZE_MAX;
 }
 
 const GpWriterType gp_tiff_writer = {.extensions = {".tif", ".tiff"},
@@ -216,4 +234,6 @@ const GpWriterType gp_tiff_writer = {.extensions = {".tif", ".tiff"},
                                      .appends = true,
                                      .accepts = accepts,
                                      .write = write_tiff,
-                                     .close = close_tiff};
+                                     .commit = commit_tiff,
+                                     .close = close_tiff,
+                                     .count_records = count_frames};

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static const GpWriterType *const types[] = {&gp_tiff_writer, &gp_npy_writer, &gp_raw_writer,
-                                            &gp_png_writer};
+                                            &gp_envi_writer, &gp_png_writer, &gp_csv_writer, &gp_jsonl_writer};
 
 const GpWriterType *gp_writer_type(const char *path, GError **error) {
     g_autoptr(GString) known = g_string_new(NULL);
@@ -35,29 +35,33 @@ void gp_writer_close(GpWriter *writer) {
     g_free(writer);
 }
 
-GpImageView gp_image_view(const GpLayout *layout) {
-    size_t stride = gp_dtype_size(layout->dtype);
-    GpImageView view = {1, 1, 1, 1, .element_bytes = stride};
-    size_t *sizes[] = {&view.columns, &view.rows, &view.pages};
-    size_t *strides[] = {&view.column_stride, &view.row_stride, &view.page_stride};
-    for (int i = layout->rank - 1, found = 0; i >= 0; stride *= layout->shape[i--]) {
-        bool is_band = layout->axes[i] == 'b' || found == G_N_ELEMENTS(sizes);
-        *(is_band ? &view.bands : sizes[found]) = layout->shape[i];
-        *(is_band ? &view.band_stride : strides[found++]) = stride;
-    }
-    return view;
+bool gp_writer_commit(GpWriter *writer, GpIfExists if_exists, bool sync, GError **error) {
+    return writer->type->commit ? writer->type->commit(writer, if_exists, sync, error)
+                                : gp_output_commit(&writer->output, if_exists, sync, error);
 }
 
-const void *gp_image_row(const GpImageView *view, const void *page, size_t row, size_t first_band,
-                         size_t bands, void *spare) {
-    size_t size = view->element_bytes;
-    const char *start =
-        (const char *)page + row * view->row_stride + first_band * view->band_stride;
-    if (view->column_stride == bands * size && (bands == 1 || view->band_stride == size))
-        return start;
-    char *out = spare;
-    for (size_t column = 0; column < view->columns; column++)
-        for (size_t band = 0; band < bands; band++, out += size)
-            memcpy(out, start + column * view->column_stride + band * view->band_stride, size);
-    return spare;
+bool gp_write_widened(GpOutput *output, const GpFrame *frame, GpDtype dtype, GError **error) {
+    enum { BLOCK = 4096 };
+    GpDtype given = frame->layout.dtype, part = gp_dtype_part(given);
+    if (dtype == given)
+        return gp_output_write(output, frame->data, gp_layout_bytes(&frame->layout), error);
+    size_t parts = gp_layout_bytes(&frame->layout) / gp_dtype_size(part);
+    for (size_t at = 0; at < parts; at += BLOCK) {
+        size_t count = MIN(BLOCK, parts - at);
+        double values[BLOCK];
+        union {
+            int16_t shorts[BLOCK];
+            float floats[BLOCK];
+        } out;
+        gp_dtype_to_doubles(part, (const char *)frame->data + at * gp_dtype_size(part), count, values);
+        for (size_t i = 0; i < count; i++) {
+            if (dtype == GP_INT16)
+                out.shorts[i] = (int16_t)values[i];
+            else
+                out.floats[i] = (float)values[i];
+        }
+        if (!gp_output_write(output, &out, count * gp_dtype_size(gp_dtype_part(dtype)), error))
+            return false;
+    }
+    return true;
 }

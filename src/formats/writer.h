@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/frame.h"
+#include "formats/image_view.h"
 #include "formats/output.h"
 
 typedef struct GpWriterType GpWriterType;
@@ -18,30 +19,30 @@ struct GpWriterType {
     bool appends;                                            /* a file can hold several frames */
     bool (*accepts)(const GpLayout *layout, GError **error); /* optional */
     bool (*write)(GpWriter *writer, const GpFrame *frame, GError **error);
-    void (*close)(GpWriter *writer); /* optional */
+
+    /* The rest is optional. */
+    /* Whether the frame can join those in the file. If not, it fails alone. */
+    bool (*admits)(GpWriter *writer, const GpFrame *frame, GError **error);
+    bool (*commit)(GpWriter *writer, GpIfExists if_exists, bool sync, GError **error);
+    void (*close)(GpWriter *writer);
+    /* The second file that writing this frame to `path` makes. */
+    char *(*companion)(const char *path, const GpFrame *frame);
+    /* To tell whether a file holds all its frames: how many records one adds (else 1), and how
+     * many a file has. A record is whatever the format can count. */
+    size_t (*records_for)(const GpFrame *frame, bool is_first);
+    size_t (*count_records)(const char *path);
 };
 
-extern const GpWriterType gp_npy_writer, gp_png_writer, gp_raw_writer, gp_tiff_writer;
+extern const GpWriterType gp_csv_writer, gp_envi_writer, gp_jsonl_writer, gp_npy_writer, gp_png_writer, gp_raw_writer, gp_tiff_writer;
 
 const GpWriterType *gp_writer_type(const char *path, GError **error);
 
-/* The file is complete after each successful write. Commit `output` to keep it. */
+/* To keep the file, commit it after at least one write. */
 GpWriter *gp_writer_open(const GpWriterType *type, const char *path, GError **error);
+bool gp_writer_commit(GpWriter *writer, GpIfExists if_exists, bool sync, GError **error);
 void gp_writer_close(GpWriter *writer);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpWriter, gp_writer_close)
 
-/* A frame as image formats see it. Of the axes other than b, the last two as stored are rows and
- * columns, and those before them count pages. Strides are in bytes. */
-typedef struct {
-    size_t pages, rows, columns, bands;
-    size_t page_stride, row_stride, column_stride, band_stride;
-    size_t element_bytes;
-} GpImageView;
-
-GpImageView gp_image_view(const GpLayout *layout);
-
-/* One row with `bands` values per pixel, from `first_band` on. The result points into the frame
- * if the row lies there in that order, and otherwise into `spare`. */
-const void *gp_image_row(const GpImageView *view, const void *page, size_t row, size_t first_band,
-                         size_t bands, void *spare);
+/* The frame's values as `dtype`: its own, or int16, float32 or complex64 where that holds them. */
+bool gp_write_widened(GpOutput *output, const GpFrame *frame, GpDtype dtype, GError **error);

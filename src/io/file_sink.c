@@ -40,6 +40,10 @@ static const char *destination(const void *parsed) {
     return gp_template_node(((const Options *)parsed)->path)->text;
 }
 
+static char *path_for(const void *parsed, const GpFrame *frame) {
+    return gp_template_fill(((const Options *)parsed)->path, frame, NULL);
+}
+
 static bool check(const void *parsed, const GpLayout *layout, GError **error) {
     const char *path = destination(parsed);
     bool extension_varies = g_str_has_suffix(path, "}") && strstr(path, "{meta.");
@@ -66,22 +70,25 @@ static void settle_tickets(FileSink *sink) {
 static void finish_file(GpSink *base) {
     FileSink *sink = (FileSink *)base;
     if (sink->writer)
-        gp_output_commit(&sink->writer->output, sink->options->if_exists, sink->options->sync,
+        gp_writer_commit(sink->writer, sink->options->if_exists, sink->options->sync,
                          &sink->failure);
     settle_tickets(sink);
     g_clear_error(&sink->failure);
     g_clear_pointer(&sink->path, g_free);
 }
 
-static bool start_file(FileSink *sink, const GpWriterType *type, GError **error) {
+static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *frame, GError **error) {
     GpIfExists if_exists = sink->options->if_exists;
-    if (if_exists != GP_NUMBER && !gp_ledger_claim(sink->ledger, sink->path, error))
-        return false;
-    if ((if_exists == GP_SKIP || if_exists == GP_FAIL) &&
-        g_file_test(sink->path, G_FILE_TEST_EXISTS))
-        return if_exists == GP_SKIP ||
-               gp_fail(error, GP_ERROR_IO, "%s: the file exists; remove it, or change if_exists",
-                       sink->path);
+    g_autofree char *companion = type->companion ? type->companion(sink->path, frame) : NULL;
+    const char *paths[] = {sink->path, companion, NULL};
+    for (const char **path = paths; *path && if_exists != GP_NUMBER; path++) {
+        if (!gp_ledger_claim(sink->ledger, *path, error))
+            return false;
+        /* A companion alone is no finished result, so it is no reason to skip. */
+        if (if_exists != GP_REPLACE && g_file_test(*path, G_FILE_TEST_EXISTS))
+            return (if_exists == GP_SKIP && path == paths) ||
+                   gp_fail(error, GP_ERROR_IO, "%s: the file exists; remove it, or change if_exists", *path);
+    }
     sink->writer = gp_writer_open(type, sink->path, error);
     return sink->writer != NULL;
 }
@@ -95,8 +102,10 @@ static bool write_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GE
     if (g_strcmp0(path, sink->path) != 0) {
         finish_file(base);
         sink->path = g_steal_pointer(&path);
-        start_file(sink, type, &sink->failure);
+        start_file(sink, type, frame, &sink->failure);
     }
+    if (sink->writer && type->admits && !type->admits(sink->writer, frame, error))
+        return false;
     g_ptr_array_add(sink->tickets, gp_ticket_ref(ticket));
     if (!sink->writer || !type->write(sink->writer, frame, &sink->failure))
         settle_tickets(sink);
@@ -112,10 +121,11 @@ static void close_sink(GpSink *base) {
 }
 
 const GpSinkType gp_file_sink = {
-    {"file", "Writes .tif, .npy, .raw or .png files, each whole or not at all.", options,
+    {"file", "Writes .tif, .npy, .raw, .hdr (ENVI), .png, .csv or .jsonl files, each whole or not at all.", options,
      sizeof(Options)},
     .check = check,
     .destination = destination,
+    .path = path_for,
     .open = open_sink,
     .write = write_frame,
     .end_series = finish_file,

@@ -13,9 +13,12 @@ typedef struct {
     GpNode *path;
     int64_t offset, row_header;
     GpByteOrder byte_order;
+    enum { STACK_NONE, STACK_Z } stack;
 } Options;
 
 static const char *const byte_orders[] = {"little", "big", NULL};
+
+static const char *const stacks[] = {"none", "z", NULL};
 
 static const GpOption options[] = {
     {GP_OPTION(Options, path, PATTERNS), .required = true,
@@ -27,6 +30,8 @@ static const GpOption options[] = {
      .help = "What to skip before each row of a raw file."},
     {GP_OPTION(Options, byte_order, CHOICE), .fallback = "little", .choices = byte_orders,
      .help = "The byte order of a raw file."},
+    {GP_OPTION(Options, stack, CHOICE), .fallback = "none", .choices = stacks,
+     .help = "With `z`, the pages of each file make one frame."},
     {0}};
 
 typedef struct {
@@ -53,7 +58,7 @@ static GpSource *open_source(const void *parsed, const GpIoContext *context, GEr
 static bool open_file(FileSource *source, const char *path, GError **error) {
     const Options *given = source->options;
     GpReadHints hints = {given->defaults.layout, given->offset, given->row_header,
-                         given->byte_order};
+                         given->byte_order, .stack = given->stack == STACK_Z ? GP_STACK_ALWAYS : GP_STACK_NEVER};
     if (strpbrk(path, "*?[") && !g_file_test(path, G_FILE_TEST_EXISTS))
         return gp_fail(error, GP_ERROR_IO, "%s: no file matches this pattern", path);
     source->reader = gp_reader_open(path, &hints, source->pool, error);
@@ -92,7 +97,7 @@ static void close_source(GpSource *base) {
 }
 
 const GpSourceType gp_file_source = {
-    {"file", "Reads .npy and raw files.", options, sizeof(Options)},
+    {"file", "Reads TIFF, ENVI, .npy, CSV and raw files.", options, sizeof(Options)},
     .open = open_source,
     .next = next_frame,
     .read = read_frame,

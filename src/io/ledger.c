@@ -1,5 +1,7 @@
 #include "io/ledger.h"
 
+#include "formats/envi.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,9 +40,12 @@ static char *true_path(const char *path) {
 }
 
 void gp_ledger_protect(GpLedger *ledger, const char *input) {
-    char *path = true_path(input);
+    g_autofree char *companion = gp_envi_companion(input);
+    char *path = true_path(input), *other = companion ? true_path(companion) : NULL;
     pthread_mutex_lock(&ledger->lock);
     g_hash_table_add(ledger->inputs, path);
+    if (other)
+        g_hash_table_add(ledger->inputs, other);
     pthread_mutex_unlock(&ledger->lock);
 }
 

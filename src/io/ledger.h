@@ -10,6 +10,7 @@ void gp_ledger_free(GpLedger *ledger);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpLedger, gp_ledger_free)
 
+/* An ENVI header and its data file are protected together. */
 void gp_ledger_protect(GpLedger *ledger, const char *input);
 
 /* Fails for an input, and for a path that was claimed before, however either is spelt. */

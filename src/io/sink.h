@@ -17,6 +17,8 @@ struct GpSinkType {
     bool (*check)(const void *options, const GpLayout *layout, GError **error);
     /* Where the results go, for people to read. */
     const char *(*destination)(const void *options);
+    /* Optional. The file that a frame goes to, or NULL. */
+    char *(*path)(const void *options, const GpFrame *frame);
     GpSink *(*open)(const void *options, const GpIoContext *context, GError **error);
     /* The frame is borrowed. A sink that is not done with it on return keeps the ticket. */
     bool (*write)(GpSink *sink, const GpFrame *frame, GpTicket *ticket, GError **error);

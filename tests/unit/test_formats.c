@@ -19,8 +19,8 @@ START_TEST(a_tiff_becomes_big_when_it_must) {
         GpFrame frame = {{GP_INT16, 3, {SIDE, SIDE, 2}, "yxb"}, pages + i * PAGE_BYTES, .seq = i};
         assert_ok(gp_tiff_writer.write(writer, &frame, &problem));
     }
+    assert_ok(gp_writer_commit(writer, GP_FAIL, true, &problem));
     gp_tiff_classic_bytes = usual_limit;
-    assert_ok(gp_output_commit(&writer->output, GP_FAIL, true, &problem));
 
     g_autoptr(TIFF) tiff = TIFFOpen(path, "rc");
     ck_assert_int_eq(TIFFIsBigTIFF(tiff) != 0, _i > 0);

@@ -1,0 +1,232 @@
+#include "cli/resume.h"
+
+#include "engine/plan.h"
+#include "formats/envi.h"
+#include "formats/writer.h"
+
+#include <sys/stat.h>
+
+typedef struct {
+    int64_t changed_ns; /* the latest of it and of all that its results depend on */
+    size_t frames;
+    bool must_run;
+    GPtrArray *outputs; /* borrowed */
+} Input;
+
+typedef struct {
+    const GpWriterType *type; /* NULL for the second file of a pair */
+    size_t frames, records;
+    GPtrArray *inputs; /* borrowed */
+    bool is_stale;
+} Output;
+
+typedef struct {
+    const GpPipeline *pipeline;
+    GHashTable *inputs, *outputs; /* by path */
+    GpPlan *plan;                 /* of the last frame */
+} Survey;
+
+static void free_input(void *input) {
+    g_ptr_array_unref(((Input *)input)->outputs);
+    g_free(input);
+}
+
+static void free_output(void *output) {
+    g_ptr_array_unref(((Output *)output)->inputs);
+    g_free(output);
+}
+
+static int64_t modified_ns(const char *path, int64_t if_missing) {
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return if_missing;
+    return CLAMP(status.st_mtim.tv_sec, 0, INT64_MAX / 1000000000 - 1) * 1000000000 +
+           status.st_mtim.tv_nsec;
+}
+
+static void depend_on(Input *input, const char *path) {
+    g_autofree char *companion = gp_envi_companion(path);
+    int64_t own = modified_ns(path, INT64_MAX), other = companion ? modified_ns(companion, 0) : 0;
+    input->changed_ns = MAX(input->changed_ns, MAX(own, other));
+}
+
+static void add_output(Survey *survey, Input *input, const char *path, const GpWriterType *type,
+                       const GpFrame *result) {
+    char *key = g_canonicalize_filename(path, NULL);
+    Output *output = g_hash_table_lookup(survey->outputs, key);
+    if (!output) {
+        output = g_new(Output, 1);
+        *output = (Output){type, .inputs = g_ptr_array_new()};
+    }
+    if (output->frames > 0)
+        g_free(key);
+    else
+        g_hash_table_insert(survey->outputs, key, output);
+    output->records +=
+        type && type->records_for ? type->records_for(result, output->frames == 0) : 1;
+    output->frames++;
+    if (output->inputs->len == 0 || output->inputs->pdata[output->inputs->len - 1] != input) {
+        g_ptr_array_add(output->inputs, input);
+        g_ptr_array_add(input->outputs, output);
+    }
+}
+
+static bool add_result(Survey *survey, Input *input, const GpSinkNode *sink, const GpFrame *result) {
+    g_autofree char *path = sink->type->path ? sink->type->path(sink->options, result) : NULL;
+    const GpWriterType *type = path ? gp_writer_type(path, NULL) : NULL;
+    if (!type)
+        return false;
+    add_output(survey, input, path, type, result);
+    g_autofree char *companion = type->companion ? type->companion(path, result) : NULL;
+    if (companion)
+        add_output(survey, input, companion, NULL, result);
+    return true;
+}
+
+/* False if it cannot be told where the frame's results go. */
+static bool add_frame(Survey *survey, Input *input, const GpFrame *frame) {
+    const GpPipeline *pipeline = survey->pipeline;
+    if (!survey->plan || !gp_plan_fits(survey->plan, frame)) {
+        g_autoptr(GError) reported_by_the_run = NULL;
+        gp_plan_unref(survey->plan);
+        survey->plan = gp_plan_new(pipeline, frame, NULL, &reported_by_the_run);
+    }
+    const GpPlan *plan = survey->plan;
+    if (!plan)
+        return false;
+    for (guint i = 0; i < plan->files->len; i++)
+        depend_on(input, g_array_index(plan->files, GpFileUse, i).path);
+    g_autofree GpFrame *results = g_new(GpFrame, pipeline->sink_count);
+    for (int i = 0; i < pipeline->sink_count; i++) {
+        results[i] = *frame;
+        results[i].layout =
+            gp_plan_value(plan, gp_plan_port_value(plan, pipeline->sinks[i].from))->layout;
+    }
+    gp_plan_derive_meta(plan, frame->meta, results);
+    bool known = pipeline->sink_count > 0;
+    for (int i = 0; i < pipeline->sink_count; i++) {
+        known &= add_result(survey, input, &pipeline->sinks[i], &results[i]);
+        json_decref(results[i].meta);
+    }
+    return known;
+}
+
+static void list_frames(Survey *survey) {
+    const GpPipeline *pipeline = survey->pipeline;
+    GpIoContext context = {pipeline->name, NULL};
+    GpSource *source = pipeline->source->open(pipeline->source_options, &context, NULL);
+    for (GpNext next = GP_NEXT_FRAME; source && next != GP_NEXT_END;) {
+        g_auto(GpFrame) frame = {0};
+        next = source->type->next(source, &frame, NULL);
+        if (!frame.input)
+            continue;
+        Input *input = g_hash_table_lookup(survey->inputs, frame.input);
+        if (!input) {
+            input = g_new(Input, 1);
+            *input = (Input){modified_ns(pipeline->path, INT64_MAX), .outputs = g_ptr_array_new()};
+            depend_on(input, frame.input);
+            g_hash_table_insert(survey->inputs, g_strdup(frame.input), input);
+        }
+        input->frames++;
+        input->must_run |= next != GP_NEXT_FRAME || !add_frame(survey, input, &frame);
+    }
+    if (source)
+        source->type->close(source);
+}
+
+/* An interrupted run, or a frame that failed, leaves a file that is new but lacks frames. */
+static bool is_up_to_date(const char *path, const Output *output) {
+    int64_t written_ns = modified_ns(path, 0);
+    for (guint i = 0; i < output->inputs->len; i++)
+        if (written_ns <= ((const Input *)output->inputs->pdata[i])->changed_ns)
+            return false;
+    bool countable = output->type && output->type->count_records;
+    return (countable ? output->type->count_records(path) : 1) == output->records;
+}
+
+/* A file is written whole, so an input that runs takes along all that share a file with it. */
+static void spread(GQueue *running) {
+    for (const Input *input; (input = g_queue_pop_head(running));) {
+        for (guint i = 0; i < input->outputs->len; i++) {
+            Output *output = input->outputs->pdata[i];
+            for (guint j = 0; !output->is_stale && j < output->inputs->len; j++) {
+                Input *other = output->inputs->pdata[j];
+                if (!other->must_run)
+                    g_queue_push_tail(running, other);
+                other->must_run = true;
+            }
+            output->is_stale = true;
+        }
+    }
+}
+
+static void choose_inputs(Survey *survey) {
+    GHashTableIter each;
+    void *path = NULL, *value = NULL;
+    for (g_hash_table_iter_init(&each, survey->outputs); g_hash_table_iter_next(&each, &path, &value);)
+        if (!is_up_to_date(path, value))
+            ((Input *)((Output *)value)->inputs->pdata[0])->must_run = true;
+    GQueue running = G_QUEUE_INIT;
+    for (g_hash_table_iter_init(&each, survey->inputs); g_hash_table_iter_next(&each, NULL, &value);)
+        if (((Input *)value)->must_run)
+            g_queue_push_tail(&running, value);
+    spread(&running);
+}
+
+static gboolean must_run(void *path, void *input, void *unused) {
+    return ((Input *)input)->must_run;
+}
+
+/* Whether a frame's results depend on earlier frames, so that it is all inputs or none. */
+static bool needs_every_frame(const GpPipeline *pipeline) {
+    return false;
+}
+
+typedef struct {
+    GpSource base;
+    GpSource *all;
+    GHashTable *skipped;
+} Resumed;
+
+static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
+    const Resumed *self = (Resumed *)base;
+    for (;; gp_frame_clear(frame)) {
+        GpNext next = self->all->type->next(self->all, frame, error);
+        if (next != GP_NEXT_FRAME || !frame->input ||
+            !g_hash_table_contains(self->skipped, frame->input))
+            return next;
+    }
+}
+
+static bool read_frame(GpSource *base, void *data, GError **error) {
+    GpSource *all = ((Resumed *)base)->all;
+    return all->type->read(all, data, error);
+}
+
+static void close_source(GpSource *base) {
+    Resumed *self = (Resumed *)base;
+    self->all->type->close(self->all);
+    g_hash_table_unref(self->skipped);
+    g_free(self);
+}
+
+static void count_skipped(void *path, void *input, void *report) {
+    ((GpReport *)report)->skipped_inputs++;
+    ((GpReport *)report)->skipped_frames += ((Input *)input)->frames;
+}
+
+GpSource *gp_resume_source(const GpPipeline *pipeline, GpSource *all, GpReport *report) {
+    static const GpSourceType type = {.next = next_frame, .read = read_frame, .close = close_source};
+    Survey survey = {pipeline, .inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_input),
+                     .outputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_output)};
+    list_frames(&survey);
+    choose_inputs(&survey);
+    gp_plan_unref(survey.plan);
+    g_hash_table_unref(survey.outputs);
+    if (g_hash_table_foreach_remove(survey.inputs, must_run, NULL) > 0 && needs_every_frame(pipeline))
+        g_hash_table_remove_all(survey.inputs);
+    g_hash_table_foreach(survey.inputs, count_skipped, report);
+    Resumed *self = g_new(Resumed, 1);
+    *self = (Resumed){{&type}, all, survey.inputs};
+    return &self->base;
+}

@@ -1,0 +1,111 @@
+#include "formats/spectra.h"
+
+#include "core/tags.h"
+#include "formats/array.h"
+#include "formats/spectra_text.h"
+#include "formats/text_table.h"
+#include "formats/values.h"
+
+#include <math.h>
+
+double gp_wavelength_scale(const char *units, double largest) {
+    double scale = gp_nanometres_in(units);
+    if (!isnan(scale))
+        return scale;
+    if (units && g_regex_match_simple("^(index|bands?|wavenumbers?|[gmt]hz|cm-1|1/cm)$", units,
+                                      G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return NAN;
+    return largest < 100 ? 1e3 : 1;
+}
+
+void gp_spectra_scale_wavelengths(GpSpectra *spectra, const char *units) {
+    double largest = 0;
+    for (size_t band = 0; spectra->wavelengths_nm && band < spectra->bands; band++)
+        largest = fmax(largest, spectra->wavelengths_nm[band]);
+    double scale = gp_wavelength_scale(units, largest);
+    if (isnan(scale))
+        g_clear_pointer(&spectra->wavelengths_nm, g_free);
+    for (size_t band = 0; spectra->wavelengths_nm && band < spectra->bands; band++)
+        spectra->wavelengths_nm[band] *= scale;
+}
+
+static void take_tags(const GpFrame *frame, GpSpectra *spectra) {
+    const json_t *names = gp_frame_tag(frame, "spectra_names"), *bad = gp_frame_tag(frame, "bad_bands");
+    spectra->names = g_new0(char *, spectra->count + 1);
+    for (size_t i = 0; i < spectra->count; i++)
+        spectra->names[i] = g_strdup(gp_json_text_at(names, i));
+    spectra->wavelengths_nm = g_new(double, spectra->bands);
+    if (!gp_json_to_numbers(gp_frame_tag(frame, "wavelengths"), spectra->wavelengths_nm, spectra->bands))
+        g_clear_pointer(&spectra->wavelengths_nm, g_free);
+    gp_spectra_scale_wavelengths(spectra, json_string_value(gp_frame_tag(frame, "wavelength_units")));
+    spectra->bad_bands = bad ? g_new0(bool, spectra->bands) : NULL;
+    for (size_t i = 0; i < json_array_size(bad); i++) {
+        size_t band = (size_t)json_integer_value(json_array_get(bad, i));
+        if (band < spectra->bands)
+            spectra->bad_bands[band] = true;
+    }
+}
+
+/* A float32 file can state its nodata value with more digits than it stores. */
+static void blank_nodata(const GpFrame *frame, GpSpectra *spectra) {
+    double nodata = gp_json_to_number(gp_frame_tag(frame, "nodata"), NAN);
+    double tolerance = frame->layout.dtype == GP_FLOAT32 ? fabs(nodata) * 0x1p-24 : 0;
+    for (size_t i = 0; isfinite(nodata) && i < spectra->count * spectra->bands; i++)
+        if (fabs(spectra->values[i] - nodata) <= tolerance)
+            spectra->values[i] = NAN;
+}
+
+static bool read_array(const char *path, GpSpectra *spectra, GError **error) {
+    g_auto(GpFrame) frame = {0};
+    g_auto(GpArray) array = {0};
+    if (!gp_array_read_frame(path, NULL, &array, &frame, error))
+        return false;
+    g_autofree char *given = gp_layout_describe(&frame.layout);
+    if (array.layout.rank > 2 || gp_dtype_is_complex(array.layout.dtype))
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "%s: this holds %s; give real spectra, as references x bands", path, given);
+    spectra->bands = array.layout.shape[array.layout.rank - 1];
+    spectra->count = gp_layout_count(&array.layout) / spectra->bands;
+    spectra->values = g_steal_pointer(&array.values);
+    take_tags(&frame, spectra);
+    blank_nodata(&frame, spectra);
+    return true;
+}
+
+static bool check(const GpSpectra *spectra, GError **error) {
+    for (size_t band = 0; spectra->wavelengths_nm && band < spectra->bands; band++)
+        if (!isfinite(spectra->wavelengths_nm[band]))
+            return gp_fail(error, GP_ERROR_DATA, "band %zu has no wavelength; give one", band);
+    return spectra->count > 0 ||
+           gp_fail(error, GP_ERROR_DATA, "the table only describes bands; add a spectrum");
+}
+
+bool gp_spectra_read(const char *path, size_t image_bands, GpSpectra *spectra, GError **error) {
+    *spectra = (GpSpectra){0};
+    if (!gp_is_text_path(path)) {
+        if (!read_array(path, spectra, error))
+            return false;
+    } else if (!gp_spectra_read_text(path, image_bands, spectra, error) || !check(spectra, error)) {
+        g_prefix_error(error, "%s: ", path);
+        gp_blame_parameters(error);
+        gp_spectra_clear(spectra);
+        return false;
+    }
+    if (!spectra->names)
+        spectra->names = g_new0(char *, spectra->count + 1);
+    for (size_t i = 0; i < spectra->count; i++) {
+        if (spectra->names[i] && *spectra->names[i])
+            continue;
+        g_free(spectra->names[i]);
+        spectra->names[i] = g_strdup_printf("class %zu", i + 1);
+    }
+    return true;
+}
+
+void gp_spectra_clear(GpSpectra *spectra) {
+    g_free(spectra->values);
+    g_strfreev(spectra->names);
+    g_free(spectra->wavelengths_nm);
+    g_free(spectra->bad_bands);
+    *spectra = (GpSpectra){0};
+}

@@ -1,0 +1,198 @@
+#include "formats/text_cells.h"
+
+#include <math.h>
+#include <string.h>
+
+/* In order of preference where two read as much. */
+static const char separators[] = "\t;|, ";
+
+enum { SAMPLED_LINES = 200 };
+
+static void clear_cell(void *cell) {
+    g_free(((GpCell *)cell)->text);
+}
+
+static void clear_line(void *line) {
+    g_array_unref(((GpTextLine *)line)->cells);
+}
+
+/* Also 1+2j and (1+2j), as NumPy and MATLAB write them. */
+static bool parse_number(const char *text, GpCell *cell) {
+    g_autofree char *plain = g_strdelimit(g_strdup(text + (*text == '(')), ",", '.');
+    char *end = NULL;
+    if (strpbrk(plain, "xX"))
+        return false;
+    cell->value = g_ascii_strtod(plain, &end);
+    if (end == plain || end[-1] != text[(*text == '(') + (end - plain) - 1] || *text == ',')
+        return false;
+    if (*end == '+' || *end == '-') {
+        cell->imaginary = g_ascii_strtod(end, &end);
+        if (*end != 'j' && *end != 'i')
+            return false;
+        cell->is_complex = true;
+        end++;
+    }
+    return strcmp(end, *text == '(' && cell->is_complex ? ")" : "") == 0 &&
+           (*text != '(' || cell->is_complex);
+}
+
+static GpCell make_cell(char *text) {
+    static const char *const missing[] = {"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", NULL};
+    GpCell cell = {GP_CELL_NUMBER, .text = g_strstrip(text)};
+    if (!parse_number(text, &cell))
+        cell = (GpCell){g_strv_contains(missing, text) ? GP_CELL_EMPTY : GP_CELL_TEXT, text, .value = NAN};
+    return cell;
+}
+
+static GArray *split_line(const char *c, char separator) {
+    GArray *cells = g_array_new(FALSE, FALSE, sizeof(GpCell));
+    g_array_set_clear_func(cells, clear_cell);
+    const char *stops = separator == ' ' ? " \t" : (char[]){separator, 0};
+    do {
+        c += strspn(c, separator == '\t' ? " " : " \t");
+        if (separator == ' ' && !*c)
+            break;
+        GString *text = g_string_new(NULL);
+        if (*c == '"') {
+            for (c++; *c && !(c[0] == '"' && c[1] != '"'); c += *c == '"' ? 2 : 1)
+                g_string_append_c(text, *c);
+            c += *c == '"';
+        }
+        size_t length = strcspn(c, stops);
+        GpCell cell = make_cell(g_string_free(g_string_append_len(text, c, (gssize)length), FALSE));
+        g_array_append_val(cells, cell);
+        c += length;
+    } while (*c++);
+    return cells;
+}
+
+const GpCell *gp_cell_at(const GpTextLine *line, size_t index) {
+    static const GpCell empty = {GP_CELL_EMPTY, "", .value = NAN};
+    return index < line->cells->len ? &g_array_index(line->cells, GpCell, index) : &empty;
+}
+
+/* The length of the mark that makes the line a comment, or 0. */
+static size_t comment_mark(const char *line) {
+    size_t blanks = strspn(line, " \t");
+    if (g_str_has_prefix(line + blanks, "#N/A"))
+        return 0;
+    size_t mark = g_str_has_prefix(line + blanks, "//") ? 2 : strspn(line + blanks, "#%");
+    return mark ? blanks + mark : 0;
+}
+
+/* How many digits end up in numbers, in the last lines. */
+static size_t digits_read(char **lines, size_t count, char separator) {
+    size_t digits = 0;
+    for (size_t seen = 0; count-- > 0 && seen < SAMPLED_LINES;) {
+        if (comment_mark(lines[count]) || !strpbrk(lines[count], "0123456789"))
+            continue;
+        seen++;
+        g_autoptr(GArray) cells = split_line(lines[count], separator);
+        size_t words = 0;
+        for (guint i = 0; i < cells->len; i++) {
+            const GpCell *cell = &g_array_index(cells, GpCell, i);
+            words += cell->kind == GP_CELL_TEXT;
+            /* Blanks would also find the numbers in titles and names. */
+            if (separator == ' ' && cell->kind == GP_CELL_TEXT &&
+                (words > 1 || strpbrk(cell->text, ",;|")))
+                break;
+            for (const char *c = cell->text; cell->kind == GP_CELL_NUMBER && *c; c++)
+                digits += g_ascii_isdigit(*c);
+        }
+    }
+    return digits;
+}
+
+static bool matches(const char *pattern, const char *text) {
+    return g_regex_match_simple(pattern, text, 0, 0);
+}
+
+/* Lines such as 1,5 are two columns, or one with decimal commas. 0 if nothing says which. */
+static char settle_lone_commas(char **lines) {
+    size_t pairs = 0;
+    bool all_fractions = true, has_title = false;
+    for (; *lines; lines++) {
+        const char *line = *lines;
+        if (comment_mark(line) || !line[strspn(line, " \t,")])
+            continue;
+        if (!matches("^\\s*[-+]?\\d+,\\d+([eE][-+]?\\d+)?\\s*$", line)) {
+            if (matches("^[^,]+,\\S[^,]*$", line) && !strchr(line, '"'))
+                return ',';
+            if (matches("^\\s*[-+]?\\d+\\s*$", line))
+                return '\t';
+            has_title = true;
+            continue;
+        }
+        if (matches(",0\\d", line))
+            return '\t';
+        pairs++;
+        all_fractions &= matches("^\\s*[-+]?0,", line);
+    }
+    if (pairs == 0 || (all_fractions && pairs > 1))
+        return '\t';
+    return pairs == 2 && !has_title ? ',' : '\0';
+}
+
+static char choose_separator(char **lines, GError **error) {
+    size_t count = g_strv_length(lines), most = 0, with_commas = 0;
+    char best = ',';
+    bool has_tabs = false;
+    for (size_t i = 0; i < count; i++)
+        has_tabs |= strchr(lines[i], '\t') && !comment_mark(lines[i]);
+    for (const char *separator = separators; *separator; separator++) {
+        size_t digits = digits_read(lines, count, *separator);
+        with_commas = *separator == ',' ? digits : with_commas;
+        if (digits > most) {
+            most = digits;
+            best = *separator;
+        }
+    }
+    if (best == '\t' && !has_tabs && with_commas == most && !(best = settle_lone_commas(lines)))
+        gp_set_error(error, GP_ERROR_DATA,
+                     "lines such as 1,5 can be two columns, or one with decimal commas; write "
+                     "decimal points, or separate columns with semicolons");
+    return best;
+}
+
+static bool is_blank(const GpTextLine *line) {
+    for (guint i = 0; i < line->cells->len; i++)
+        if (*gp_cell_at(line, i)->text)
+            return false;
+    return true;
+}
+
+/* One that follows a number: "1 2 3  # the middle row". */
+static void cut_remark(char *line) {
+    char *mark = strstr(line, " # "), *end = mark;
+    while (end && end > line && end[-1] == ' ')
+        end--;
+    if (end && end > line && g_ascii_isdigit(end[-1]) && !strchr(line, '"'))
+        *mark = '\0';
+}
+
+GArray *gp_split_text(const char *text, char *separator, GError **error) {
+    g_autoptr(GString) plain = g_string_new(text);
+    g_string_replace(plain, "\u2212", "-", 0);
+    g_string_replace(plain, "\u00a0", " ", 0);
+    g_auto(GStrv) texts = g_strsplit(plain->str, "\n", 0);
+    for (char **line = texts; *line; line++)
+        cut_remark(*line);
+    /* Excel's way to state it. */
+    if (texts[0] && g_str_has_prefix(texts[0], "sep=") && texts[0][4] && strchr(separators, texts[0][4])) {
+        *separator = texts[0][4];
+        texts[0][0] = '\0';
+    } else if (!(*separator = choose_separator(texts, error))) {
+        return NULL;
+    }
+    GArray *lines = g_array_new(FALSE, FALSE, sizeof(GpTextLine));
+    g_array_set_clear_func(lines, clear_line);
+    for (size_t i = 0; texts[i]; i++) {
+        size_t mark = comment_mark(texts[i]);
+        GpTextLine line = {i + 1, mark > 0, split_line(texts[i] + mark, *separator)};
+        if (is_blank(&line))
+            clear_line(&line);
+        else
+            g_array_append_val(lines, line);
+    }
+    return lines;
+}

@@ -1,0 +1,213 @@
+/* Finds the block of numbers among the lines, with its headings and labels. */
+#include "formats/text_table.h"
+
+#include "core/layout.h"
+#include "formats/text_cells.h"
+#include "formats/values.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The numbers are in cells [begin, end) of the lines from `top` on. */
+typedef struct {
+    const GArray *lines;
+    char separator;
+    size_t top, begin, end;
+    size_t label; /* the cell that names a row; `begin` if none does */
+} Block;
+
+bool gp_is_text_path(const char *path) {
+    return g_regex_match_simple("\\.(csv|tsv|txt|text|tab|asc|prn)$", path,
+                                G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
+static const GpTextLine *line_at(const Block *block, size_t index) {
+    return &g_array_index(block->lines, GpTextLine, index);
+}
+
+static size_t count_kind(const GpTextLine *line, size_t begin, GpCellKind kind) {
+    size_t count = 0;
+    for (size_t i = begin; i < line->cells->len; i++)
+        count += gp_cell_at(line, i)->kind == kind;
+    return count;
+}
+
+static bool is_data(const GpTextLine *line, size_t begin) {
+    return !line->is_comment && count_kind(line, begin, GP_CELL_TEXT) == 0 &&
+           count_kind(line, begin, GP_CELL_NUMBER) > 0;
+}
+
+/* Rows have labels if most of those with numbers start with text. */
+static size_t count_label_cells(const Block *block) {
+    size_t rows = 0, labelled = 0, cells = 0, last = 0;
+    for (size_t i = 0; i < block->lines->len; i++) {
+        const GpTextLine *line = line_at(block, i);
+        size_t leading = line->cells->len;
+        while (leading > 0 && gp_cell_at(line, leading - 1)->kind != GP_CELL_TEXT)
+            leading--;
+        if (!is_data(line, leading))
+            continue;
+        rows++;
+        labelled += leading > 0;
+        cells = leading ? leading : cells;
+        last = leading;
+    }
+    return 2 * labelled > rows || (2 * labelled == rows && last > 0) ? cells : 0;
+}
+
+static bool find_block(Block *block, GError **error) {
+    size_t labels = count_label_cells(block), count = block->lines->len;
+    while (block->top < count && !is_data(line_at(block, block->top), labels))
+        block->top++;
+    if (block->top == count)
+        return gp_fail(error, GP_ERROR_DATA,
+                       "no line is a row of numbers; separate them with commas, semicolons, tabs "
+                       "or spaces, and leave out units and thousands separators");
+    block->begin = block->label = SIZE_MAX;
+    for (size_t i = block->top; i < count; i++) {
+        const GpTextLine *line = line_at(block, i);
+        for (size_t j = 0; !line->is_comment && j < line->cells->len; j++) {
+            const GpCell *cell = gp_cell_at(line, j);
+            if (j >= labels && cell->kind == GP_CELL_TEXT)
+                return gp_fail(error, GP_ERROR_DATA,
+                               "line %zu: '%.40s' is not a number; correct it, or start the line "
+                               "with # if it is a remark",
+                               line->number, cell->text);
+            if (cell->kind == GP_CELL_TEXT)
+                block->label = MIN(block->label, j);
+            if (j >= labels && *cell->text) {
+                block->begin = MIN(block->begin, j);
+                block->end = MAX(block->end, j + 1);
+            }
+        }
+    }
+    block->label = MIN(block->label, block->begin);
+    return true;
+}
+
+/* 1,234 beside 0.5, or with no other comma to go by, may be over a thousand. */
+static bool check_decimal_marks(const Block *block, GError **error) {
+    g_autoptr(GRegex) grouped = g_regex_new("^[-+]?[1-9]\\d{0,2},\\d{3}$", 0, 0, NULL);
+    const char *comma = NULL, *point = NULL;
+    size_t comma_line = 0;
+    bool surely_decimal = block->separator == ';';
+    for (size_t i = block->top; i < block->lines->len; i++) {
+        const GpTextLine *line = line_at(block, i);
+        for (size_t j = block->begin; !line->is_comment && j < block->end; j++) {
+            const char *text = gp_cell_at(line, j)->text;
+            point = strchr(text, '.') ? text : point;
+            if (!strchr(text, ','))
+                continue;
+            surely_decimal = surely_decimal || !g_regex_match(grouped, text, 0, NULL);
+            comma_line = comma ? comma_line : line->number;
+            comma = comma ? comma : text;
+        }
+    }
+    if (comma && point)
+        return gp_fail(error, GP_ERROR_DATA,
+                       "line %zu: '%.40s' has a comma and '%.40s' a point; use one decimal mark, "
+                       "and no thousands separators",
+                       comma_line, comma, point);
+    return !comma || surely_decimal ||
+           gp_fail(error, GP_ERROR_DATA,
+                   "line %zu: the comma in '%s' can mark decimals or thousands; write a decimal "
+                   "point, or leave it out",
+                   comma_line, comma);
+}
+
+/* A line above the block that is mostly numbers is a row with a slip in it, and not a title. */
+static bool check_not_a_row(const Block *block, const GpTextLine *line, GError **error) {
+    size_t numbers = count_kind(line, block->begin, GP_CELL_NUMBER);
+    size_t texts = count_kind(line, block->begin, GP_CELL_TEXT);
+    if (line->is_comment || numbers + texts != block->end - block->begin)
+        return true;
+    for (size_t i = block->begin; i < block->end; i++) {
+        const GpCell *cell = gp_cell_at(line, i), *corner = gp_cell_at(line, block->label);
+        bool starts_like_row = corner->kind == GP_CELL_NUMBER ||
+                               (block->label == block->begin &&
+                                g_regex_match_simple("^[-+]?[\\dOl]*[.,]\\d", corner->text, 0, 0));
+        if (cell->kind == GP_CELL_TEXT && starts_like_row && numbers + 1 >= texts)
+            return gp_fail(error, GP_ERROR_DATA, "line %zu: '%.40s' is not a number; correct it",
+                           line->number, cell->text);
+    }
+    return true;
+}
+
+static bool read_headings(const Block *block, GpTextTable *table, GError **error) {
+    for (size_t i = 0; i < block->top; i++) {
+        const GpTextLine *line = line_at(block, i);
+        if (!check_not_a_row(block, line, error))
+            return false;
+        /* R leaves out the cell above its labels. */
+        size_t shift = block->begin > 0 && line->cells->len + 1 == block->end;
+        size_t filled = 0;
+        for (size_t j = block->begin; j < block->end; j++)
+            filled += *gp_cell_at(line, j - shift)->text != '\0';
+        const char *first = gp_cell_at(line, block->begin - shift)->text;
+        bool fits = filled + !*first == table->columns && !*gp_cell_at(line, block->end)->text;
+        bool is_units = table->headings && !isnan(gp_nanometres_in(first));
+        if (!fits || is_units || (line->is_comment && (table->heading_line || i + 1 < block->top)))
+            continue;
+        g_strfreev(table->headings);
+        table->headings = g_new0(char *, table->columns + 1);
+        table->heading_line = line->is_comment ? 0 : line->number;
+        for (size_t j = 0; j < table->columns; j++)
+            table->headings[j] = g_strdup(gp_cell_at(line, block->begin + j - shift)->text);
+    }
+    return true;
+}
+
+static bool read_rows(const Block *block, GpTextTable *table, GError **error) {
+    size_t most = block->lines->len - block->top;
+    for (size_t i = block->top; i < block->lines->len; i++) {
+        const GpTextLine *line = line_at(block, i);
+        if (!line->is_comment && line->cells->len < block->end)
+            return gp_fail(error, GP_ERROR_DATA,
+                           "line %zu has %u cells and another has %zu; give every row as many",
+                           line->number, line->cells->len, block->end);
+    }
+    table->values = g_try_new(double, most *table->columns);
+    table->imaginary = g_try_new(double, most *table->columns);
+    table->lines = g_new(size_t, most);
+    table->labels = block->label < block->begin ? g_new0(char *, most + 1) : NULL;
+    if (!table->values || !table->imaginary)
+        return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for the table");
+    bool is_complex = false;
+    for (size_t i = block->top, at = 0; i < block->lines->len; i++) {
+        const GpTextLine *line = line_at(block, i);
+        if (line->is_comment)
+            continue;
+        for (size_t j = block->begin; j < block->end; j++, at++) {
+            table->values[at] = gp_cell_at(line, j)->value;
+            table->imaginary[at] = gp_cell_at(line, j)->imaginary;
+            is_complex |= gp_cell_at(line, j)->is_complex;
+        }
+        if (table->labels)
+            table->labels[table->rows] = g_strdup(gp_cell_at(line, block->label)->text);
+        table->lines[table->rows++] = line->number;
+    }
+    if (!is_complex)
+        g_clear_pointer(&table->imaginary, g_free);
+    return true;
+}
+
+bool gp_text_table_read(const char *path, GpTextTable *table, GError **error) {
+    Block block = {0};
+    g_autofree char *text = gp_read_text(path, error);
+    g_autoptr(GArray) lines = text ? gp_split_text(text, &block.separator, error) : NULL;
+    block.lines = lines;
+    if (!lines || !find_block(&block, error))
+        return false;
+    table->columns = block.end - block.begin;
+    return read_rows(&block, table, error) && check_decimal_marks(&block, error) &&
+           read_headings(&block, table, error);
+}
+
+void gp_text_table_clear(GpTextTable *table) {
+    g_free(table->values);
+    g_free(table->imaginary);
+    g_free(table->lines);
+    g_strfreev(table->headings);
+    g_strfreev(table->labels);
+    *table = (GpTextTable){0};
+}

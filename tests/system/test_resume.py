@@ -1,0 +1,84 @@
+"""`gpipe run --resume`."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def age(seconds, *paths):
+    for path in paths:
+        os.utime(path, (time.time() - seconds,) * 2)
+
+
+@pytest.fixture
+def resume(gpipe):
+    """Three scenes, each with a replica of its own. A call returns the frames run and skipped."""
+    for i in range(3):
+        Path(f"s{i}").mkdir()
+        np.save(f"s{i}/in.npy", np.full((2, 4), i, "float32"))
+        np.save(f"s{i}/replica.npy", [1.0])
+    age(100, *Path().glob("s*/*"))
+
+    def run(*paths, pipeline_age=100, status=0):
+        sinks = ", ".join(f'file: {{path: "{path}"}}' for path in paths)
+        Path("p.yaml").write_text(
+            "source: {file: {path: s*/in.npy}}\n"
+            'stages: [matched_filter: {replica: "{dir}/replica.npy"}]\n'
+            f"sinks: [{sinks}]"
+        )
+        age(pipeline_age, "p.yaml")
+        gpipe("run", "p.yaml", "--resume", "--report", "report.json", status=status)
+        report = json.loads(Path("report.json").read_text())
+        return report["frames"]["in"], report["skipped"]["inputs"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: os.remove("out/1.npy"),
+        lambda: os.remove("out/s1.img"),
+        lambda: age(200, "out/s1.hdr"),
+        lambda: age(-5, "s1/in.npy"),
+        lambda: age(-5, "s1/replica.npy"),
+    ],
+)
+def test_only_what_changed_runs_and_keeps_its_seq(resume, change):
+    sinks = "out/{seq}.npy", "out/{parent}.hdr"
+    assert resume(*sinks) == (3, 0)
+    assert resume(*sinks) == (0, 3)
+    change()
+    assert resume(*sinks) == (1, 2)
+    assert [np.load(f"out/{seq}.npy")[0, 0] for seq in range(3)] == pytest.approx([0, 1, 2])
+
+
+def test_a_newer_pipeline_runs_everything(resume):
+    resume("{seq}.npy")
+    assert resume("{seq}.npy", pipeline_age=-5) == (3, 0)
+
+
+@pytest.mark.parametrize("shared", ["all.tif", "all.raw", "all.csv", "all.jsonl"])
+def test_a_shared_file_is_written_with_all_its_inputs(resume, shared):
+    resume(shared, "{seq}.npy")
+    assert resume(shared, "{seq}.npy") == (0, 3)
+    os.remove("2.npy")
+    assert resume(shared, "{seq}.npy") == (3, 0)
+
+
+@pytest.mark.parametrize("shared", ["all.tif", "all.raw", "all.csv", "all.jsonl"])
+def test_a_shared_file_that_lacks_an_old_input_is_not_done(resume, shared):
+    os.rename("s2", "hidden")
+    assert resume(shared) == (2, 0)
+    os.rename("hidden", "s2")
+    assert resume(shared) == (3, 0)
+
+
+def test_a_bad_input_fails_again(resume):
+    Path("s1/in.npy").write_text("broken")
+    assert resume("{seq}.npy", status=1) == (3, 0)
+    assert resume("{seq}.npy", status=1) == (1, 2)
