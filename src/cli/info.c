@@ -27,8 +27,8 @@ static json_t *layout_json(const Group *group) {
 }
 
 static void print_json(const GpReader *reader, const GArray *groups, json_t *meta) {
-    g_autoptr(json_t) json = json_pack("{so ss}", "file", gp_json_text(reader->path), "format",
-                                       reader->type->name);
+    g_autoptr(json_t) json =
+        json_pack("{so ss}", "file", gp_json_text(reader->path), "format", reader->type->name);
     json_t *layouts = json_array();
     for (guint i = 0; i < groups->len; i++)
         json_array_append_new(layouts, layout_json(&g_array_index(groups, Group, i)));
@@ -94,4 +94,5 @@ static int info(char **arguments, GError **error) {
 
 const GpCommand gp_info_command = {
     "info", "FILE", "Print a file's format, frames, type, shape, axes and meta",
-    1,      1,      (const GOptionEntry *const[]){flags, NULL}, info};
+    1,      1,      (const GOptionEntry *const[]){flags, NULL},
+    info};

@@ -6,8 +6,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-static const GpCommand *const commands[] = {&gp_run_command, &gp_check_command, &gp_stages_command,
-                                            &gp_info_command, &gp_devices_command, &gp_bench_command};
+static const GpCommand *const commands[] = {&gp_run_command,     &gp_check_command,
+                                            &gp_stages_command,  &gp_info_command,
+                                            &gp_devices_command, &gp_bench_command};
 
 static void print_usage(FILE *out) {
     (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images "

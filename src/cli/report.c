@@ -66,7 +66,8 @@ void gp_report_progress(const GpReport *report, const GpCounts *counts) {
 void gp_report_summary(GpReport *report, const GpCounts *counts, const GpDevice *device) {
     print_repeats(report);
     if (report->skipped_inputs > 0)
-        gp_say("gpipe: skipped %" PRIu64 " input%s whose outputs are up to date", report->skipped_inputs, report->skipped_inputs == 1 ? "" : "s");
+        gp_say("gpipe: skipped %" PRIu64 " input%s whose outputs are up to date",
+               report->skipped_inputs, report->skipped_inputs == 1 ? "" : "s");
     if (counts->failed > 0)
         gp_say("gpipe: %" PRIu64 " of %" PRIu64 " frames failed", counts->failed, counts->in);
     else if (isatty(STDERR_FILENO))
@@ -87,7 +88,9 @@ char *gp_report_json(const GpReport *report, const GpCounts *counts, const GpPip
         stages, "failures", report->failures, "memory", "peak_device_bytes",
         (json_int_t)device->peak_bytes, "allocations", (json_int_t)device->allocations, "error",
         text_or_null(problem ? problem->message : NULL));
-    json_object_set_new(json, "skipped", json_pack("{sI sI}", "inputs", (json_int_t)report->skipped_inputs, "frames", (json_int_t)report->skipped_frames));
+    json_object_set_new(json, "skipped",
+                        json_pack("{sI sI}", "inputs", (json_int_t)report->skipped_inputs, "frames",
+                                  (json_int_t)report->skipped_frames));
     g_autofree char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     return g_strconcat(text, "\n", NULL);
 }

@@ -71,7 +71,8 @@ static void add_output(Survey *survey, Input *input, const char *path, const GpW
     }
 }
 
-static bool add_result(Survey *survey, Input *input, const GpSinkNode *sink, const GpFrame *result) {
+static bool add_result(Survey *survey, Input *input, const GpSinkNode *sink,
+                       const GpFrame *result) {
     g_autofree char *path = sink->type->path ? sink->type->path(sink->options, result) : NULL;
     const GpWriterType *type = path ? gp_writer_type(path, NULL) : NULL;
     if (!type)
@@ -163,11 +164,13 @@ static void spread(GQueue *running) {
 static void choose_inputs(Survey *survey) {
     GHashTableIter each;
     void *path = NULL, *value = NULL;
-    for (g_hash_table_iter_init(&each, survey->outputs); g_hash_table_iter_next(&each, &path, &value);)
+    for (g_hash_table_iter_init(&each, survey->outputs);
+         g_hash_table_iter_next(&each, &path, &value);)
         if (!is_up_to_date(path, value))
             ((Input *)((Output *)value)->inputs->pdata[0])->must_run = true;
     GQueue running = G_QUEUE_INIT;
-    for (g_hash_table_iter_init(&each, survey->inputs); g_hash_table_iter_next(&each, NULL, &value);)
+    for (g_hash_table_iter_init(&each, survey->inputs);
+         g_hash_table_iter_next(&each, NULL, &value);)
         if (((Input *)value)->must_run)
             g_queue_push_tail(&running, value);
     spread(&running);
@@ -216,14 +219,17 @@ static void count_skipped(void *path, void *input, void *report) {
 }
 
 GpSource *gp_resume_source(const GpPipeline *pipeline, GpSource *all, GpReport *report) {
-    static const GpSourceType type = {.next = next_frame, .read = read_frame, .close = close_source};
-    Survey survey = {pipeline, .inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_input),
-                     .outputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_output)};
+    static const GpSourceType type = {
+        .next = next_frame, .read = read_frame, .close = close_source};
+    Survey survey = {
+        pipeline, .inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_input),
+        .outputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_output)};
     list_frames(&survey);
     choose_inputs(&survey);
     gp_plan_unref(survey.plan);
     g_hash_table_unref(survey.outputs);
-    if (g_hash_table_foreach_remove(survey.inputs, must_run, NULL) > 0 && needs_every_frame(pipeline))
+    if (g_hash_table_foreach_remove(survey.inputs, must_run, NULL) > 0 &&
+        needs_every_frame(pipeline))
         g_hash_table_remove_all(survey.inputs);
     g_hash_table_foreach(survey.inputs, count_skipped, report);
     Resumed *self = g_new(Resumed, 1);

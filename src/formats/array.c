@@ -15,7 +15,8 @@ static bool allocate(GpArray *array, GError **error) {
 
 static bool read_file(GpReader *reader, GpArray *array, GpFrame *frame, GError **error) {
     if (reader->frames > 1)
-        return gp_fail(error, GP_ERROR_CONFIG, "%s: this holds %zu stacks; give a file with one", reader->path, reader->frames);
+        return gp_fail(error, GP_ERROR_CONFIG, "%s: this holds %zu stacks; give a file with one",
+                       reader->path, reader->frames);
     if (!gp_reader_describe(reader, 0, frame, error))
         return false;
     GpDtype dtype = frame->layout.dtype;
@@ -39,7 +40,8 @@ void gp_blame_parameters(GError **error) {
         (*error)->code = GP_ERROR_CONFIG;
 }
 
-bool gp_array_read_frame(const char *path, const GpReadHints *hints, GpArray *array, GpFrame *frame, GError **error) {
+bool gp_array_read_frame(const char *path, const GpReadHints *hints, GpArray *array, GpFrame *frame,
+                         GError **error) {
     GpReadHints whole = hints ? *hints : (GpReadHints){0};
     whole.stack = GP_STACK_IF_SEVERAL;
     g_autoptr(GpReader) reader = gp_reader_open(path, &whole, NULL, error);

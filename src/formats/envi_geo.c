@@ -77,8 +77,8 @@ static void read_points(char **items, json_t *geo) {
         if (!gp_parse_real(items[i], &n[i % 4]))
             return;
         if (i % 4 == 3)
-            json_array_append_new(points,
-                                  gp_json_numbers((double[]){n[0] - 1, n[1] - 1, n[3], n[2], 0}, 5));
+            json_array_append_new(
+                points, gp_json_numbers((double[]){n[0] - 1, n[1] - 1, n[3], n[2], 0}, 5));
     }
     if (json_array_size(points) > 0) {
         json_object_set(geo, "gcps", points);
@@ -88,7 +88,8 @@ static void read_points(char **items, json_t *geo) {
 
 json_t *gp_envi_read_geo(const json_t *header) {
     g_autoptr(json_t) geo = json_object();
-    g_auto(GStrv) map = gp_envi_list(header, "map info"), points = gp_envi_list(header, "geo points");
+    g_auto(GStrv) map = gp_envi_list(header, "map info"),
+                  points = gp_envi_list(header, "geo points");
     read_map_info(map, geo);
     if (json_object_size(geo) == 0)
         read_points(points, geo);

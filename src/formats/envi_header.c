@@ -6,9 +6,9 @@
 #include <string.h>
 
 /* In order of preference, which starts with those that gpipe writes. */
-static const char *const data_extensions[] = {".img", ".sli", "",     ".dat", ".raw",    ".bsq",
-                                              ".bil", ".bip", ".bin", ".cub", ".hyspex", ".envi",
-                                              ".cube", ".img.gz", ".dat.gz", ".gz"};
+static const char *const data_extensions[] = {
+    ".img", ".sli", "",        ".dat",  ".raw",  ".bsq",    ".bil",    ".bip",
+    ".bin", ".cub", ".hyspex", ".envi", ".cube", ".img.gz", ".dat.gz", ".gz"};
 
 static char *existing(const char *stem, const char *extension) {
     for (int upper = 0; upper < 2; upper++) {
@@ -28,7 +28,8 @@ static char *without_extension(const char *path) {
 char *gp_envi_companion(const char *path) {
     g_autofree char *stem = without_extension(path);
     char *found = NULL;
-    if (g_regex_match_simple("\\.(tiff?|npy|csv|tsv|txt|ya?ml)$", path, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+    if (g_regex_match_simple("\\.(tiff?|npy|csv|tsv|txt|ya?ml)$", path,
+                             G_REGEX_CASELESS | G_REGEX_RAW, 0))
         return NULL;
     if (!gp_has_extension(path, ".hdr"))
         return (found = existing(path, ".hdr")) ? found : existing(stem, ".hdr");

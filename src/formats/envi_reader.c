@@ -53,7 +53,8 @@ static bool starts_with(const char *value, const char *word) {
 static const char *axes_of(const json_t *header, size_t bands, GError **error) {
     const char *interleave = gp_envi_value(header, "interleave");
     if (bands == 1)
-        return starts_with(gp_envi_value(header, "file type"), "ENVI Spectral Library") ? "xb" : "yx";
+        return starts_with(gp_envi_value(header, "file type"), "ENVI Spectral Library") ? "xb"
+                                                                                        : "yx";
     if (!interleave || starts_with(interleave, "bsq"))
         return "byx";
     if (starts_with(interleave, "bil"))
@@ -102,7 +103,8 @@ static bool read_storage(EnviReader *envi, const json_t *header, GError **error)
     if (order > 1)
         return gp_fail(error, GP_ERROR_DATA, "the header's byte order is %zu; give 0 or 1", order);
     for (int minor = 0; minor < 2; minor++) {
-        const char *gaps = gp_envi_value(header, minor ? "minor frame offsets" : "major frame offsets");
+        const char *gaps =
+            gp_envi_value(header, minor ? "minor frame offsets" : "major frame offsets");
         if (gaps && strpbrk(gaps, "123456789"))
             return gp_fail(error, GP_ERROR_DATA,
                            "frame offsets are not supported; read the data as raw with row_header");
@@ -114,7 +116,8 @@ static bool read_storage(EnviReader *envi, const json_t *header, GError **error)
     envi->stored = (GpStored){offset, 1, bytes, 0, envi->layout.dtype, (GpByteOrder)order};
     g_autofree char *stated = gp_layout_describe(&envi->layout);
     /* A trailer is harmless, but twice the data means that the header is wrong. */
-    if (!envi->compressed && (held < offset + bytes || (held - offset >= 2 * bytes && held - offset - bytes > TRAILER_BYTES)))
+    if (!envi->compressed && (held < offset + bytes || (held - offset >= 2 * bytes &&
+                                                        held - offset - bytes > TRAILER_BYTES)))
         return gp_fail(error, GP_ERROR_DATA,
                        "%s takes %zu bytes and the data file has %zu; %sthe header is wrong",
                        stated, bytes, held - MIN(held, offset),
@@ -145,7 +148,8 @@ static bool open_envi(GpReader *reader, GError **error) {
     envi->tags = json_object();
     reader->frames = 1;
     return header && read_layout(header, &envi->layout, error) &&
-           (!given_header || open_data(reader, other, error)) && read_storage(envi, header, error) &&
+           (!given_header || open_data(reader, other, error)) &&
+           read_storage(envi, header, error) &&
            gp_envi_read_tags(header, gp_layout_size(&envi->layout, 'b'), envi->tags, error);
 }
 

@@ -45,9 +45,9 @@ static bool read_classes(const json_t *header, json_t *tags, GError **error) {
     g_autoptr(json_t) names = read_texts(header, "class names"), classes = json_object();
     g_autoptr(json_t) lookup = read_numbers(header, "class lookup", error), colours = json_array();
     for (size_t i = 0; i + 3 <= json_array_size(lookup); i += 3)
-        json_array_append_new(colours,
-                              json_pack("[OOO]", json_array_get(lookup, i),
-                                        json_array_get(lookup, i + 1), json_array_get(lookup, i + 2)));
+        json_array_append_new(colours, json_pack("[OOO]", json_array_get(lookup, i),
+                                                 json_array_get(lookup, i + 1),
+                                                 json_array_get(lookup, i + 2)));
     if (json_array_size(names) > 0)
         json_object_set(classes, "names", names);
     if (json_array_size(colours) > 0)
@@ -124,7 +124,8 @@ static void write_good_bands(GString *header, const json_t *bad, size_t bands) {
     for (size_t band = 0; json_array_size(bad) > 0 && band < bands; band++)
         json_array_append_new(good, json_integer(1));
     for (size_t i = 0; i < json_array_size(bad); i++)
-        json_array_set_new(good, (size_t)json_integer_value(json_array_get(bad, i)), json_integer(0));
+        json_array_set_new(good, (size_t)json_integer_value(json_array_get(bad, i)),
+                           json_integer(0));
     write_list(header, "bbl", good, bands);
 }
 

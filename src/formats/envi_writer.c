@@ -17,7 +17,8 @@ static bool accepts(const GpLayout *layout, GError **error) {
     g_autofree char *given = gp_layout_describe(layout);
     return (gp_image_view(layout).pages == 1 && gp_layout_count(layout) > 0) ||
            gp_fail(error, GP_ERROR_CONFIG,
-                   "ENVI holds one image with any number of bands, not %s; write .tif or .npy", given);
+                   "ENVI holds one image with any number of bands, not %s; write .tif or .npy",
+                   given);
 }
 
 static bool is_library(const GpFrame *frame) {
@@ -83,8 +84,8 @@ static bool write_envi(GpWriter *writer, const GpFrame *frame, GError **error) {
 
 static void take_free_number(EnviWriter *envi) {
     g_autofree char *wanted = g_strdup(envi->base.output.path);
-    for (size_t number = 1; access(envi->base.output.path, F_OK) == 0 ||
-                            access(envi->data.path, F_OK) == 0;
+    for (size_t number = 1;
+         access(envi->base.output.path, F_OK) == 0 || access(envi->data.path, F_OK) == 0;
          number++) {
         g_free(envi->base.output.path);
         g_free(envi->data.path);

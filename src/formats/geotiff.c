@@ -27,7 +27,8 @@ static Fields new_fields(void) {
 }
 
 static void clear_fields(Fields *fields) {
-    GArray *all[] = {fields->scale, fields->tiepoints, fields->matrix, fields->keys, fields->doubles};
+    GArray *all[] = {fields->scale, fields->tiepoints, fields->matrix, fields->keys,
+                     fields->doubles};
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         g_array_unref(all[i]);
     g_string_free(fields->texts, TRUE);

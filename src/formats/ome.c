@@ -36,7 +36,8 @@ static void read_tags(const json_t *pixels, GpTiffStack *stack) {
     for (const char *axis = "XYZ"; *axis; axis++) {
         g_autofree char *key = g_strdup_printf("PhysicalSize%c", *axis);
         g_autofree char *unit_key = g_strconcat(key, "Unit", NULL);
-        const char *text = gp_xml_attribute(pixels, key), *unit = gp_xml_attribute(pixels, unit_key);
+        const char *text = gp_xml_attribute(pixels, key),
+                   *unit = gp_xml_attribute(pixels, unit_key);
         double size = 0;
         if (!text || !gp_parse_real(text, &size))
             continue;
@@ -90,8 +91,9 @@ static void assign_pages(File *file, GpTiffStack *stack, const char *order, cons
             continue;
         }
         size_t page = count_of(block, "IFD", block ? 0 : file->next_page);
-        size_t count = count_of(block, "PlaneCount",
-                                count_of(block, "NumPlanes", gp_xml_attribute(block, "IFD") ? 1 : 0));
+        size_t count =
+            count_of(block, "PlaneCount",
+                     count_of(block, "NumPlanes", gp_xml_attribute(block, "IFD") ? 1 : 0));
         size_t first = first_plane(stack, order, block, samples);
         for (size_t nth = first; nth < planes && (count == 0 || nth < first + count); nth++)
             stack->pages[gp_tiff_stack_position(stack, order, nth)] = page++;

@@ -40,7 +40,8 @@ static void write_bytes(png_structp png, png_bytep data, size_t bytes) {
 static void flush(png_structp png) {}
 
 static unsigned class_at(const GpFrame *frame, size_t index) {
-    return frame->layout.dtype == GP_UINT8 ? ((const uint8_t *)frame->data)[index] : ((const uint16_t *)frame->data)[index];
+    return frame->layout.dtype == GP_UINT8 ? ((const uint8_t *)frame->data)[index]
+                                           : ((const uint16_t *)frame->data)[index];
 }
 
 /* The colours of the frame's classes, if every pixel has one. */
@@ -56,7 +57,8 @@ static const json_t *class_colours(const GpFrame *frame) {
 }
 
 /* With more classes than a palette holds, the image is RGB. */
-static void write_classes(png_structp png, png_infop info, const GpFrame *frame, const json_t *colours, uint8_t *line) {
+static void write_classes(png_structp png, png_infop info, const GpFrame *frame,
+                          const json_t *colours, uint8_t *line) {
     GpImageView view = gp_image_view(&frame->layout);
     size_t count = json_array_size(colours);
     bool indexed = count <= PNG_MAX_PALETTE_LENGTH;

@@ -58,7 +58,8 @@ static bool open_raw(GpReader *reader, GError **error) {
     raw->layout = reader->hints.layout;
     if (raw->layout.dtype == GP_NO_DTYPE || raw->layout.rank == 0)
         return gp_fail(error, GP_ERROR_DATA,
-                       "not a format that gpipe knows; use TIFF, ENVI with its .hdr, .npy or .csv, or give a source of raw "
+                       "not a format that gpipe knows; use TIFF, ENVI with its .hdr, .npy or .csv, "
+                       "or give a source of raw "
                        "data a dtype and a shape");
     if ((size_t)reader->hints.offset >= reader->file_bytes)
         return gp_fail(error, GP_ERROR_DATA, "its %zu bytes end before offset %" G_GINT64_FORMAT,
@@ -107,5 +108,9 @@ static size_t count_bytes(const char *path) {
     return stat(path, &status) == 0 ? (size_t)status.st_size : SIZE_MAX;
 }
 
-const GpWriterType gp_raw_writer = {
-    .extensions = {".raw"}, .size = sizeof(GpWriter), .appends = true, .write = write_raw, .records_for = bytes_for, .count_records = count_bytes};
+const GpWriterType gp_raw_writer = {.extensions = {".raw"},
+                                    .size = sizeof(GpWriter),
+                                    .appends = true,
+                                    .write = write_raw,
+                                    .records_for = bytes_for,
+                                    .count_records = count_bytes};

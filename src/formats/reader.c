@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 /* The last takes whatever the others leave. */
-static const GpReaderType *const types[] = {&gp_npy_reader, &gp_tiff_reader, &gp_text_reader, &gp_envi_reader, &gp_raw_reader};
+static const GpReaderType *const types[] = {&gp_npy_reader, &gp_tiff_reader, &gp_text_reader,
+                                            &gp_envi_reader, &gp_raw_reader};
 
 bool gp_has_extension(const char *path, const char *extension) {
     size_t length = strlen(path), tail = strlen(extension);
@@ -59,8 +60,11 @@ static bool stack_frames(GpReader *reader, GError **error) {
         if (gp_layout_find(&first, 'z') >= 0)
             return true;
         if (!gp_layout_equal(&first, &frame.layout)) {
-            g_autofree char *usual = gp_layout_describe(&first), *odd = gp_layout_describe(&frame.layout);
-            return gp_fail(error, GP_ERROR_DATA, "page 0 is %s and page %zu is %s; the pages of a stack must be alike", usual, i, odd);
+            g_autofree char *usual = gp_layout_describe(&first),
+                            *odd = gp_layout_describe(&frame.layout);
+            return gp_fail(error, GP_ERROR_DATA,
+                           "page 0 is %s and page %zu is %s; the pages of a stack must be alike",
+                           usual, i, odd);
         }
     }
     reader->slices = reader->frames;
@@ -103,7 +107,8 @@ bool gp_reader_describe(GpReader *reader, size_t index, GpFrame *frame, GError *
 bool gp_reader_read(GpReader *reader, size_t index, void *data, GError **error) {
     bool ok = true;
     for (size_t slice = 0; ok && slice < MAX(reader->slices, 1); slice++)
-        ok = reader->type->read(reader, index + slice, (char *)data + slice * reader->slice_bytes, error);
+        ok = reader->type->read(reader, index + slice, (char *)data + slice * reader->slice_bytes,
+                                error);
     return name_file(reader, ok, error);
 }
 

@@ -46,7 +46,8 @@ struct GpReaderType {
     void (*close)(GpReader *reader); /* optional; also called after a failed open */
 };
 
-extern const GpReaderType gp_envi_reader, gp_npy_reader, gp_raw_reader, gp_text_reader, gp_tiff_reader;
+extern const GpReaderType gp_envi_reader, gp_npy_reader, gp_raw_reader, gp_text_reader,
+    gp_tiff_reader;
 
 /* Errors from these name the file. `hints` and `pool` may be NULL. */
 GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpPool *pool, GError **error);

@@ -30,14 +30,17 @@ void gp_spectra_scale_wavelengths(GpSpectra *spectra, const char *units) {
 }
 
 static void take_tags(const GpFrame *frame, GpSpectra *spectra) {
-    const json_t *names = gp_frame_tag(frame, "spectra_names"), *bad = gp_frame_tag(frame, "bad_bands");
+    const json_t *names = gp_frame_tag(frame, "spectra_names"),
+                 *bad = gp_frame_tag(frame, "bad_bands");
     spectra->names = g_new0(char *, spectra->count + 1);
     for (size_t i = 0; i < spectra->count; i++)
         spectra->names[i] = g_strdup(gp_json_text_at(names, i));
     spectra->wavelengths_nm = g_new(double, spectra->bands);
-    if (!gp_json_to_numbers(gp_frame_tag(frame, "wavelengths"), spectra->wavelengths_nm, spectra->bands))
+    if (!gp_json_to_numbers(gp_frame_tag(frame, "wavelengths"), spectra->wavelengths_nm,
+                            spectra->bands))
         g_clear_pointer(&spectra->wavelengths_nm, g_free);
-    gp_spectra_scale_wavelengths(spectra, json_string_value(gp_frame_tag(frame, "wavelength_units")));
+    gp_spectra_scale_wavelengths(spectra,
+                                 json_string_value(gp_frame_tag(frame, "wavelength_units")));
     spectra->bad_bands = bad ? g_new0(bool, spectra->bands) : NULL;
     for (size_t i = 0; i < json_array_size(bad); i++) {
         size_t band = (size_t)json_integer_value(json_array_get(bad, i));

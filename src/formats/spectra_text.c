@@ -44,10 +44,16 @@ static bool rises(const Reading *reading, size_t series) {
     return reading->bands > 1 && falls <= reading->bands / 32;
 }
 
-/* Without a name to go by: in the range of optics, and evenly spaced or unlike all the rest. */
+/* In micrometres or in nanometres. */
+static bool spans_optics(const Reading *reading) {
+    double first = value_at(reading, 0, 0), last = value_at(reading, 0, reading->bands - 1);
+    return rises(reading, 0) && ((first >= 0.3 && last <= 16) || (first >= 300 && last <= 16000));
+}
+
+/* Without a name to go by, they must also be evenly spaced or unlike all the rest. */
 static bool looks_like_wavelengths(const Reading *reading) {
     double first = value_at(reading, 0, 0), last = value_at(reading, 0, reading->bands - 1);
-    if (!rises(reading, 0) || !((first >= 0.3 && last <= 16) || (first >= 300 && last <= 16000)))
+    if (!spans_optics(reading))
         return false;
     double step = (last - first) / (double)(reading->bands - 1), largest = 0;
     size_t even = 0;
@@ -58,8 +64,8 @@ static bool looks_like_wavelengths(const Reading *reading) {
             largest = fmax(largest, value_at(reading, series, band));
     }
     return (first >= 300 && largest <= 100) ||
-           (reading->bands >= TELLING_BANDS && 4 * even >= 3 * reading->bands && last > 1.2 * first &&
-            last > 0.7);
+           (reading->bands >= TELLING_BANDS && 4 * even >= 3 * reading->bands &&
+            last > 1.2 * first && last > 0.7);
 }
 
 static Role role_of(const Reading *reading, size_t series) {
@@ -80,8 +86,10 @@ static Role role_of(const Reading *reading, size_t series) {
         matches("^(|#|x|n|no|nr|id|index|(band|channel)s?([ _]?(no|nr|number|index|id|cent.*))?|"
                 "names?|class(es)?|labels?|materials?|spectr(um|a)|samples?|endmembers?)\\.?$",
                 name);
-    if (series == 0 && !counts_up(reading, 0) && looks_like_wavelengths(reading) &&
-        (names_an_axis || value_at(reading, 0, 0) >= 300))
+    double first = value_at(reading, 0, 0);
+    if (series == 0 &&
+        (names_an_axis ? spans_optics(reading) && (first >= 300 || first != floor(first))
+                       : first >= 300 && looks_like_wavelengths(reading)))
         return WAVELENGTHS;
     if (series == 0 && reading->bands >= TELLING_BANDS && counts_up(reading, 0))
         return IGNORED;
@@ -156,16 +164,17 @@ static void skip_first_band(Reading *reading) {
     reading->bands--;
 }
 
-bool gp_spectra_read_text(const char *path, size_t image_bands, GpSpectra *spectra, GError **error) {
+bool gp_spectra_read_text(const char *path, size_t image_bands, GpSpectra *spectra,
+                          GError **error) {
     g_auto(GpTextTable) table = {0};
     if (!gp_text_table_read(path, &table, error))
         return false;
     if (table.imaginary)
         return gp_fail(error, GP_ERROR_DATA, "the values are complex; give real ones");
-    Reading by_row = {table.values, table.rows, table.columns, table.columns, 1,
+    Reading by_row = {table.values, table.rows,    table.columns, table.columns, 1,
                       table.labels, table.headings};
-    Reading by_column = {table.values, table.columns, table.rows, 1, table.columns,
-                         table.headings, table.labels};
+    Reading by_column = {table.values,  table.columns,  table.rows,  1,
+                         table.columns, table.headings, table.labels};
     bool empty_corner = table.rows > 1 && table.columns > 1 && isnan(table.values[0]) &&
                         !table.labels && !table.heading_line;
     if (empty_corner || (table.heading_line && role_of(&by_column, 0) == IGNORED))

@@ -177,7 +177,8 @@ static bool write_lists(GpWriter *writer, const GpFrame *frame, int axis, size_t
     }
     g_string_append_c(text, '[');
     for (size_t i = 0; i < frame->layout.shape[axis]; i++)
-        if (!write_lists(writer, frame, axis + 1, index, g_string_append(text, i ? "," : ""), error))
+        if (!write_lists(writer, frame, axis + 1, index, g_string_append(text, i ? "," : ""),
+                         error))
             return false;
     g_string_append_c(text, ']');
     return true;

@@ -36,11 +36,18 @@ static bool parse_number(const char *text, GpCell *cell) {
            (*text != '(' || cell->is_complex);
 }
 
+/* What a spreadsheet shows for a formula that failed. */
+static bool starts_with_error(const char *text) {
+    return *text == '#' && g_regex_match_simple("^#(N/A|NV\\b|NAME\\?|[A-Z]+(/0)?!)", text, 0, 0);
+}
+
 static GpCell make_cell(char *text) {
-    static const char *const missing[] = {"", "NA", "N/A", "n/a", "#N/A", "null", "NULL", NULL};
+    static const char *const missing[] = {"", "NA", "N/A", "n/a", "null", "NULL", NULL};
     GpCell cell = {GP_CELL_NUMBER, .text = g_strstrip(text)};
     if (!parse_number(text, &cell))
-        cell = (GpCell){g_strv_contains(missing, text) ? GP_CELL_EMPTY : GP_CELL_TEXT, text, .value = NAN};
+        cell = (GpCell){g_strv_contains(missing, text) || starts_with_error(text) ? GP_CELL_EMPTY
+                                                                                  : GP_CELL_TEXT,
+                        text, .value = NAN};
     return cell;
 }
 
@@ -74,9 +81,9 @@ const GpCell *gp_cell_at(const GpTextLine *line, size_t index) {
 /* The length of the mark that makes the line a comment, or 0. */
 static size_t comment_mark(const char *line) {
     size_t blanks = strspn(line, " \t");
-    if (g_str_has_prefix(line + blanks, "#N/A"))
+    if (starts_with_error(line + blanks))
         return 0;
-    size_t mark = g_str_has_prefix(line + blanks, "//") ? 2 : strspn(line + blanks, "#%");
+    size_t mark = g_str_has_prefix(line + blanks, "//") ? 2 : strspn(line + blanks, "#%`");
     return mark ? blanks + mark : 0;
 }
 
@@ -178,7 +185,8 @@ GArray *gp_split_text(const char *text, char *separator, GError **error) {
     for (char **line = texts; *line; line++)
         cut_remark(*line);
     /* Excel's way to state it. */
-    if (texts[0] && g_str_has_prefix(texts[0], "sep=") && texts[0][4] && strchr(separators, texts[0][4])) {
+    if (texts[0] && g_str_has_prefix(texts[0], "sep=") && texts[0][4] &&
+        strchr(separators, texts[0][4])) {
         *separator = texts[0][4];
         texts[0][0] = '\0';
     } else if (!(*separator = choose_separator(texts, error))) {

@@ -58,8 +58,9 @@ static bool open_text(GpReader *reader, GError **error) {
 static bool describe_text(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
     const TextReader *self = (TextReader *)reader;
     const GpTextTable *table = &self->table;
-    frame->layout = (GpLayout){table->imaginary ? GP_COMPLEX128 : GP_FLOAT64, 2,
-                               .shape = {table->rows - self->first_row, table->columns - self->first_column}};
+    frame->layout =
+        (GpLayout){table->imaginary ? GP_COMPLEX128 : GP_FLOAT64, 2,
+                   .shape = {table->rows - self->first_row, table->columns - self->first_column}};
     if (table->heading_line) {
         json_t *columns = json_array();
         for (size_t i = self->first_column; i < table->columns; i++)

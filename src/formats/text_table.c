@@ -144,7 +144,9 @@ static bool read_headings(const Block *block, GpTextTable *table, GError **error
         for (size_t j = block->begin; j < block->end; j++)
             filled += *gp_cell_at(line, j - shift)->text != '\0';
         const char *first = gp_cell_at(line, block->begin - shift)->text;
-        bool fits = filled + !*first == table->columns && !*gp_cell_at(line, block->end)->text;
+        bool is_wider = *gp_cell_at(line, block->end)->text &&
+                        line->cells->len > line_at(block, block->top)->cells->len;
+        bool fits = filled + !*first == table->columns && !is_wider;
         bool is_units = table->headings && !isnan(gp_nanometres_in(first));
         if (!fits || is_units || (line->is_comment && (table->heading_line || i + 1 < block->top)))
             continue;
@@ -166,8 +168,8 @@ static bool read_rows(const Block *block, GpTextTable *table, GError **error) {
                            "line %zu has %u cells and another has %zu; give every row as many",
                            line->number, line->cells->len, block->end);
     }
-    table->values = g_try_new(double, most *table->columns);
-    table->imaginary = g_try_new(double, most *table->columns);
+    table->values = g_try_new(double, most * table->columns);
+    table->imaginary = g_try_new(double, most * table->columns);
     table->lines = g_new(size_t, most);
     table->labels = block->label < block->begin ? g_new0(char *, most + 1) : NULL;
     if (!table->values || !table->imaginary)

@@ -5,11 +5,11 @@
 
 typedef struct {
     size_t rows, columns;
-    double *values;    /* NaN for empty cells */
-    double *imaginary; /* NULL if all are real */
-    size_t *lines;     /* of each row in the file, from 1 */
-    char **headings;   /* one for each column and then NULL, or NULL */
-    char **labels;     /* the text that starts each row and then NULL, or NULL */
+    double *values;      /* NaN for empty cells */
+    double *imaginary;   /* NULL if all are real */
+    size_t *lines;       /* of each row in the file, from 1 */
+    char **headings;     /* one for each column and then NULL, or NULL */
+    char **labels;       /* the text that starts each row and then NULL, or NULL */
     size_t heading_line; /* 0 if there are no headings, or they were in a comment */
 } GpTextTable;
 

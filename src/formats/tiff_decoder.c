@@ -196,7 +196,8 @@ static bool place_chunk(const Job *job, Worker *worker, size_t page_index, size_
                chunk.left * view->column_stride;
     bool direct = !page->tiled && rows_are_dense(view, chunk.samples) &&
                   (chunk.rows == 1 || view->row_stride == chunk.row_bytes);
-    char *pixels = direct ? to : reserve(&worker->pixels, page->chunk_rows * chunk.row_bytes, error);
+    char *pixels =
+        direct ? to : reserve(&worker->pixels, page->chunk_rows * chunk.row_bytes, error);
     if (!pixels || !read_chunk(worker, job->decoder->reader->fd, &chunk, pixels, error))
         return false;
     if (!direct)

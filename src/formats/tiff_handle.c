@@ -23,10 +23,9 @@ G_GNUC_PRINTF(2, 0) static void keep_message(const char *module, const char *for
 
 /* Most warnings are about harmless tags. These mean that pixels or meta are missing. */
 G_GNUC_PRINTF(2, 0) static void keep_warning(const char *module, const char *format, va_list args) {
-    static const char *const signs[] = {"Premature E",        "Premature end",
-                                        "premature end",      "bad Huffman code",
-                                        "instead of RST",     "Line length mismatch",
-                                        "Improper JPEG strip", "IO error during reading"};
+    static const char *const signs[] = {
+        "Premature E",    "Premature end",        "premature end",       "bad Huffman code",
+        "instead of RST", "Line length mismatch", "Improper JPEG strip", "IO error during reading"};
     char warning[sizeof message];
     g_vsnprintf(warning, sizeof warning, format, args);
     bool is_damage = g_strcmp0(module, "TIFFFetchStripThing") == 0;
@@ -53,7 +52,8 @@ static tmsize_t read_file(thandle_t handle, void *data, tmsize_t bytes) {
     File *file = handle;
     tmsize_t done = 0;
     while (done < bytes && file->position < INT64_MAX / 2) {
-        ssize_t got = pread(file->fd, (char *)data + done, (size_t)(bytes - done), (off_t)file->position);
+        ssize_t got =
+            pread(file->fd, (char *)data + done, (size_t)(bytes - done), (off_t)file->position);
         if (got < 0 && errno == EINTR)
             continue;
         if (got < 0)

@@ -1,4 +1,5 @@
-/* libtiff reading from a descriptor that stays the caller's, with its messages turned into GErrors. */
+/* libtiff reading from a descriptor that stays the caller's, with its messages turned into GErrors.
+ */
 #pragma once
 
 #include "core/error.h"

@@ -82,7 +82,8 @@ static bool measure_chunks(TIFF *tiff, GpTiffPage *page, GError **error) {
                            ? long_field(tiff, TIFFTAG_TILELENGTH, 0)
                            : MIN(long_field(tiff, TIFFTAG_ROWSPERSTRIP, UINT32_MAX), page->rows);
     GpLayout image = {page->dtype, 3, .shape = {page->rows, page->columns, page->samples}};
-    GpLayout chunk = {page->dtype, 3, .shape = {page->chunk_rows, page->chunk_columns, page->samples}};
+    GpLayout chunk = {page->dtype, 3,
+                      .shape = {page->chunk_rows, page->chunk_columns, page->samples}};
     if (!gp_layout_complete(&image, error) || !gp_layout_complete(&chunk, error))
         return false;
     return (gp_layout_count(&image) > 0 && gp_layout_count(&chunk) > 0) ||

@@ -1,5 +1,6 @@
 /* TIFF input: finds the pages, and groups them into frames. */
 #include "formats/image_view.h"
+#include "formats/stored.h"
 #include "formats/tiff_stack.h"
 #include "formats/tiff_tags.h"
 
@@ -43,7 +44,19 @@ static bool is_overview_or_mask(TIFF *tiff) {
     uint16_t photometric = 0;
     TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &type);
     return (type & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) ||
-           (TIFFGetField(tiff, TIFFTAG_PHOTOMETRIC, &photometric) && photometric == PHOTOMETRIC_MASK);
+           (TIFFGetField(tiff, TIFFTAG_PHOTOMETRIC, &photometric) &&
+            photometric == PHOTOMETRIC_MASK);
+}
+
+/* libtiff takes a directory for the last if the file ends before its link to the next. */
+static bool link_is_cut_off(const TiffReader *self) {
+    bool big = TIFFIsBigTIFF(self->tiff);
+    uint64_t offset = TIFFCurrentDirOffset(self->tiff), entries = 0;
+    if (!gp_read_at(self->base.fd, &entries, big ? 8 : 2, offset, NULL))
+        return true;
+    if (TIFFIsBigEndian(self->tiff))
+        gp_dtype_swap_bytes(big ? GP_UINT64 : GP_UINT16, &entries, 1);
+    return offset + (big ? 16 + 20 * entries : 6 + 12 * entries) > self->base.file_bytes;
 }
 
 /* Where the chain of directories breaks, a last page carries the problem. */
@@ -59,9 +72,10 @@ static void list_pages(TiffReader *self) {
             g_array_append_val(self->pages, page);
         }
         gp_tiff_set_error(NULL);
-        if (TIFFLastDirectory(self->tiff))
+        bool is_last = TIFFLastDirectory(self->tiff);
+        if (is_last && !link_is_cut_off(self))
             return;
-        more = TIFFReadDirectory(self->tiff);
+        more = !is_last && TIFFReadDirectory(self->tiff);
     }
     g_autoptr(GError) error = NULL;
     gp_tiff_set_error(&error);
@@ -86,7 +100,7 @@ static size_t truncated_images(const char *description, const GpTiffPage *page) 
 /* Stacks over 4 GiB have one directory, and their other images follow the first. */
 static bool add_implied_pages(TiffReader *self, const char *description, GError **error) {
     GpTiffPage page = *page_at(self, 0);
-    if (page.problem || !page.plain_offset || self->pages->len > 1)
+    if (!page.plain_offset || self->pages->len > 1)
         return true;
     size_t images = MAX(gp_imagej_images(description), truncated_images(description, &page));
     size_t bytes = page.rows * page.columns * page.samples * gp_dtype_size(page.dtype);
@@ -170,8 +184,9 @@ static void group_pages(TiffReader *self) {
 
 static bool find_stacks(TiffReader *self, GError **error) {
     const GpTiffPage *first = page_at(self, 0);
+    /* Without the first page's description, the others could be taken for what they are not. */
     if (first->problem)
-        return true;
+        return gp_fail(error, GP_ERROR_DATA, "page 0: %s", first->problem);
     if (!gp_tiff_page_select(self->tiff, first->directory, error))
         return false;
     g_autofree char *description = gp_tiff_text(self->tiff, TIFFTAG_IMAGEDESCRIPTION);

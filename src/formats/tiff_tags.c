@@ -14,17 +14,17 @@
 static const struct {
     const char *tag, *item;
     bool is_text;
-} band_items[] = {
-    {"band_names", "DESCRIPTION", true}, {"wavelengths", "wavelength", false}, {"fwhm", "fwhm", false}};
+} band_items[] = {{"band_names", "DESCRIPTION", true},
+                  {"wavelengths", "wavelength", false},
+                  {"fwhm", "fwhm", false}};
 
 char *gp_tiff_make_record(const GpFrame *frame) {
     json_t *sizes = json_array();
     for (int i = 0; i < frame->layout.rank; i++)
         json_array_append_new(sizes, json_integer((json_int_t)frame->layout.shape[i]));
-    g_autoptr(json_t) record =
-        json_pack("{si ss so sI sI sO*}", "gpipe", 1, "axes", frame->layout.axes, "sizes", sizes,
-                  "seq", (json_int_t)frame->seq, "time_ns", (json_int_t)frame->time_ns, "meta",
-                  frame->meta);
+    g_autoptr(json_t) record = json_pack(
+        "{si ss so sI sI sO*}", "gpipe", 1, "axes", frame->layout.axes, "sizes", sizes, "seq",
+        (json_int_t)frame->seq, "time_ns", (json_int_t)frame->time_ns, "meta", frame->meta);
     g_autofree char *json = json_dumps(record, JSON_ENSURE_ASCII);
     GString *text = g_string_new(json);
     /* tifffile takes any description with this key for one of its own. */

@@ -100,7 +100,8 @@ static const Written *written_at(const TiffWriter *writer, size_t index) {
 }
 
 static void remember(TiffWriter *writer, const GpFrame *frame) {
-    json_t *last = writer->frames->len ? written_at(writer, writer->frames->len - 1)->frame.meta : NULL;
+    json_t *last =
+        writer->frames->len ? written_at(writer, writer->frames->len - 1)->frame.meta : NULL;
     Written written = {{frame->layout, .seq = frame->seq, .time_ns = frame->time_ns}, writer->end};
     written.frame.meta =
         json_equal(last, frame->meta) ? json_incref(last) : json_deep_copy(frame->meta);
@@ -146,7 +147,8 @@ static void describe_pixels(GpTiffDirectory *to, const Pages *pages, size_t offs
     gp_tiff_directory_add(to, TIFFTAG_STRIPOFFSETS, TIFF_LONG8, strips, offsets);
     gp_tiff_directory_add(to, TIFFTAG_STRIPBYTECOUNTS, TIFF_LONG8, strips, sizes);
     gp_tiff_directory_add_shorts(to, TIFFTAG_SAMPLESPERPIXEL, 1, samples);
-    gp_tiff_directory_add_shorts(to, TIFFTAG_BITSPERSAMPLE, samples, 8 * gp_dtype_size(pages->dtype));
+    gp_tiff_directory_add_shorts(to, TIFFTAG_BITSPERSAMPLE, samples,
+                                 8 * gp_dtype_size(pages->dtype));
     gp_tiff_directory_add_shorts(to, TIFFTAG_SAMPLEFORMAT, samples, sample_format(pages->dtype));
     gp_tiff_directory_add_shorts(to, TIFFTAG_COMPRESSION, 1, COMPRESSION_NONE);
     gp_tiff_directory_add_shorts(to, TIFFTAG_PLANARCONFIG, 1,
@@ -170,7 +172,8 @@ static void describe_frame(GpTiffDirectory *to, const TiffWriter *writer, size_t
     const GpFrame *frame = &written_at(writer, index)->frame;
     GpImageView view = gp_image_view(&frame->layout);
     g_autofree char *record = gp_tiff_make_record(frame);
-    gp_tiff_directory_add_text(to, is_hyperstack ? GP_TAG_RECORD : TIFFTAG_IMAGEDESCRIPTION, record);
+    gp_tiff_directory_add_text(to, is_hyperstack ? GP_TAG_RECORD : TIFFTAG_IMAGEDESCRIPTION,
+                               record);
     gp_tiff_write_tags(to, frame, is_hyperstack);
     if (is_hyperstack && index == 0)
         gp_imagej_describe(to, &view, writer->frames->len, json_object_get(frame->meta, "gpipe"));

@@ -74,7 +74,8 @@ void gp_append_number(GString *text, double value) {
     static const char *const formats[] = {"%.15g", "%.16g", "%.17g"};
     char digits[G_ASCII_DTOSTR_BUF_SIZE] = "nan";
     for (size_t i = 0; i < G_N_ELEMENTS(formats) && !isnan(value); i++)
-        if (g_ascii_strtod(g_ascii_formatd(digits, sizeof digits, formats[i], value), NULL) == value)
+        if (g_ascii_strtod(g_ascii_formatd(digits, sizeof digits, formats[i], value), NULL) ==
+            value)
             break;
     g_string_append(text, digits);
 }
@@ -83,14 +84,10 @@ double gp_nanometres_in(const char *unit) {
     static const struct {
         const char *pattern;
         double nanometres;
-    } units[] = {{"^(nm|nanomet(er|re)s?)$", 1},
-                 {"^([uµμ]m|microns?|micromet(er|re)s?)$", 1e3},
-                 {"^(mm|millimet(er|re)s?)$", 1e6},
-                 {"^(cm|centimet(er|re)s?)$", 1e7},
-                 {"^(m|met(er|re)s?)$", 1e9},
-                 {"^(km|kilomet(er|re)s?)$", 1e12},
-                 {"^(å|angstroms?)$", 0.1},
-                 {"^inch(es)?$", 2.54e7}};
+    } units[] = {{"^(nm|nanomet(er|re)s?)$", 1},    {"^([uµμ]m|microns?|micromet(er|re)s?)$", 1e3},
+                 {"^(mm|millimet(er|re)s?)$", 1e6}, {"^(cm|centimet(er|re)s?)$", 1e7},
+                 {"^(m|met(er|re)s?)$", 1e9},       {"^(km|kilomet(er|re)s?)$", 1e12},
+                 {"^(å|angstroms?)$", 0.1},         {"^inch(es)?$", 2.54e7}};
     for (size_t i = 0; unit && g_utf8_validate(unit, -1, NULL) && i < G_N_ELEMENTS(units); i++)
         if (g_regex_match_simple(units[i].pattern, unit, G_REGEX_CASELESS, 0))
             return units[i].nanometres;

@@ -5,7 +5,8 @@
 #include <string.h>
 
 static const GpWriterType *const types[] = {&gp_tiff_writer, &gp_npy_writer, &gp_raw_writer,
-                                            &gp_envi_writer, &gp_png_writer, &gp_csv_writer, &gp_jsonl_writer};
+                                            &gp_envi_writer, &gp_png_writer, &gp_csv_writer,
+                                            &gp_jsonl_writer};
 
 const GpWriterType *gp_writer_type(const char *path, GError **error) {
     g_autoptr(GString) known = g_string_new(NULL);
@@ -53,7 +54,8 @@ bool gp_write_widened(GpOutput *output, const GpFrame *frame, GpDtype dtype, GEr
             int16_t shorts[BLOCK];
             float floats[BLOCK];
         } out;
-        gp_dtype_to_doubles(part, (const char *)frame->data + at * gp_dtype_size(part), count, values);
+        gp_dtype_to_doubles(part, (const char *)frame->data + at * gp_dtype_size(part), count,
+                            values);
         for (size_t i = 0; i < count; i++) {
             if (dtype == GP_INT16)
                 out.shorts[i] = (int16_t)values[i];

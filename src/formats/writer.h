@@ -33,7 +33,8 @@ struct GpWriterType {
     size_t (*count_records)(const char *path);
 };
 
-extern const GpWriterType gp_csv_writer, gp_envi_writer, gp_jsonl_writer, gp_npy_writer, gp_png_writer, gp_raw_writer, gp_tiff_writer;
+extern const GpWriterType gp_csv_writer, gp_envi_writer, gp_jsonl_writer, gp_npy_writer,
+    gp_png_writer, gp_raw_writer, gp_tiff_writer;
 
 const GpWriterType *gp_writer_type(const char *path, GError **error);
 

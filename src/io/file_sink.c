@@ -77,7 +77,8 @@ static void finish_file(GpSink *base) {
     g_clear_pointer(&sink->path, g_free);
 }
 
-static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *frame, GError **error) {
+static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *frame,
+                       GError **error) {
     GpIfExists if_exists = sink->options->if_exists;
     g_autofree char *companion = type->companion ? type->companion(sink->path, frame) : NULL;
     const char *paths[] = {sink->path, companion, NULL};
@@ -87,7 +88,8 @@ static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *
         /* A companion alone is no finished result, so it is no reason to skip. */
         if (if_exists != GP_REPLACE && g_file_test(*path, G_FILE_TEST_EXISTS))
             return (if_exists == GP_SKIP && path == paths) ||
-                   gp_fail(error, GP_ERROR_IO, "%s: the file exists; remove it, or change if_exists", *path);
+                   gp_fail(error, GP_ERROR_IO,
+                           "%s: the file exists; remove it, or change if_exists", *path);
     }
     sink->writer = gp_writer_open(type, sink->path, error);
     return sink->writer != NULL;
@@ -121,8 +123,9 @@ static void close_sink(GpSink *base) {
 }
 
 const GpSinkType gp_file_sink = {
-    {"file", "Writes .tif, .npy, .raw, .hdr (ENVI), .png, .csv or .jsonl files, each whole or not at all.", options,
-     sizeof(Options)},
+    {"file",
+     "Writes .tif, .npy, .raw, .hdr (ENVI), .png, .csv or .jsonl files, each whole or not at all.",
+     options, sizeof(Options)},
     .check = check,
     .destination = destination,
     .path = path_for,

@@ -58,7 +58,8 @@ static GpSource *open_source(const void *parsed, const GpIoContext *context, GEr
 static bool open_file(FileSource *source, const char *path, GError **error) {
     const Options *given = source->options;
     GpReadHints hints = {given->defaults.layout, given->offset, given->row_header,
-                         given->byte_order, .stack = given->stack == STACK_Z ? GP_STACK_ALWAYS : GP_STACK_NEVER};
+                         given->byte_order,
+                         .stack = given->stack == STACK_Z ? GP_STACK_ALWAYS : GP_STACK_NEVER};
     if (strpbrk(path, "*?[") && !g_file_test(path, G_FILE_TEST_EXISTS))
         return gp_fail(error, GP_ERROR_IO, "%s: no file matches this pattern", path);
     source->reader = gp_reader_open(path, &hints, source->pool, error);

@@ -52,4 +52,6 @@ def assert_same(got, expected):
 
 
 def expectations(folder):
-    return list(csv.DictReader(Path(folder, "expected.tsv").read_text().splitlines(), delimiter="\t"))
+    return list(
+        csv.DictReader(Path(folder, "expected.tsv").read_text().splitlines(), delimiter="\t")
+    )

@@ -5,7 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from file_helpers import (assert_same, convert, expectations, gdal_info, gdal_values, info, read, tags, tool)
+from file_helpers import (
+    assert_same,
+    convert,
+    expectations,
+    gdal_info,
+    gdal_values,
+    info,
+    read,
+    tags,
+    tool,
+)
 from helpers import files_under, noise
 
 AXES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
@@ -47,7 +57,10 @@ def test_real_files(gpipe, real_data):
     [
         (HEADER.upper(), "utf-8"),
         (HEADER.replace("byte order = 0\n", ""), "utf-8"),
-        (HEADER.replace("order = 0", "order =").replace("lines", "sensor =\nfwhm = {}\nlines"), "utf-8"),
+        (
+            HEADER.replace("order = 0", "order =").replace("lines", "sensor =\nfwhm = {}\nlines"),
+            "utf-8",
+        ),
         (HEADER.replace("lines", "; lines = 9 {\nlines").replace(" 600", ";7,\n 600"), "utf-8"),
         (HEADER.replace("\n", "\r\n"), "utf-8-sig"),
         (HEADER.replace(" = ", "\t=").replace("600", "600,").rstrip(), "utf-16"),

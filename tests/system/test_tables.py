@@ -51,6 +51,7 @@ def test_a_replica_in_text(gpipe, text):
         ("1,2,x\n4,5,6\n7,8,9", "line 1: 'x'"),
         ("x,2,3\n4,5,6\n7,8,9", "line 1: 'x'"),
         ("1,,3\n", "line 1: value 2 is missing"),
+        ("#DIV/0!,2,3\n4,5,6", "line 1: value 1 is missing"),
         ("1,5\n2,5\n3,5\n", "decimal commas"),
         ("1,234;0.5\n", "one decimal mark"),
         ("1,234\t5\n", "decimals or thousands"),
@@ -73,7 +74,11 @@ def test_numbers_round_trip(gpipe, random, dtype):
     assert_same(np.loadtxt("a.csv", dtype, delimiter=","), array)
     assert np.allclose(read(gpipe, "a.csv")[0], array, rtol=1e-15)
     pairs = np.stack([array.real, array.imag], -1) if dtype == "complex128" else array
-    assert json.loads(Path("a.jsonl").read_text()) == {"seq": 0, "axes": "yx", "data": pairs.tolist()}
+    assert json.loads(Path("a.jsonl").read_text()) == {
+        "seq": 0,
+        "axes": "yx",
+        "data": pairs.tolist(),
+    }
 
 
 def test_tables_append(gpipe):

@@ -8,7 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from file_helpers import (assert_same, convert, expectations, gdal_info, gdal_values, info, read, tags, tool)
+from file_helpers import (
+    assert_same,
+    convert,
+    expectations,
+    gdal_info,
+    gdal_values,
+    info,
+    read,
+    tags,
+    tool,
+)
 from helpers import PROGRAM, noise
 from PIL import Image
 
@@ -40,11 +50,17 @@ def test_real_files(gpipe, real_data):
 
 @pytest.mark.engine
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "uint64", "float16", "float64", "complex64"])
-@pytest.mark.parametrize("form", [{}, {"tile": (32, 48), "bigtiff": True}, {"rowsperstrip": 7, "compression": "zlib"}])
-@pytest.mark.parametrize(("planar", "order"), [("contig", ">"), ("separate", "<"), ("separate", ">")])
+@pytest.mark.parametrize(
+    "form", [{}, {"tile": (32, 48), "bigtiff": True}, {"rowsperstrip": 7, "compression": "zlib"}]
+)
+@pytest.mark.parametrize(
+    ("planar", "order"), [("contig", ">"), ("separate", "<"), ("separate", ">")]
+)
 def test_storage_forms(gpipe, random, dtype, form, planar, order):
     array = noise(random, (4, 301, 250) if planar == "separate" else (301, 250, 4), dtype)
-    tifffile.imwrite("a.tif", array, photometric="minisblack", planarconfig=planar, byteorder=order, **form)
+    tifffile.imwrite(
+        "a.tif", array, photometric="minisblack", planarconfig=planar, byteorder=order, **form
+    )
     assert_same(read(gpipe, "a.tif")[0], array)
 
 
@@ -126,11 +142,15 @@ def test_unlike_pages_do_not_stack(gpipe):
     assert "must be alike" in convert(gpipe, "a.tif", "a.npy", stack="z", status=1).stderr
 
 
-@pytest.mark.parametrize("form", [{}, {"truncate": True, "byteorder": ">"}, {"compression": "zlib"}])
+@pytest.mark.parametrize(
+    "form", [{}, {"truncate": True, "byteorder": ">"}, {"compression": "zlib"}]
+)
 def test_imagej_hyperstack_there_and_back(gpipe, random, form):
     array = noise(random, (2, 5, 3, 6, 7), "uint16")
     metadata = {"axes": "TZCYX", "spacing": 0.3, "unit": "um", "Labels": ["a", "é", "c"] * 10}
-    tifffile.imwrite("a.tif", array, imagej=True, resolution=(1 / 0.065, 4), metadata=metadata, **form)
+    tifffile.imwrite(
+        "a.tif", array, imagej=True, resolution=(1 / 0.065, 4), metadata=metadata, **form
+    )
     assert_same(np.stack(read(gpipe, "a.tif")), array)
     spacing = {"z": 0.3, "y": 0.25, "x": pytest.approx(0.065), "unit": "um"}
     assert tags(gpipe, "a.tif") == {"spacing": spacing, "band_names": ["a", "é", "c"]}
@@ -139,7 +159,9 @@ def test_imagej_hyperstack_there_and_back(gpipe, random, form):
         assert file.series[0].axes == "TZCYX"
         assert file.series[0].dataoffset, "ImageJ needs the pixels in one block"
         assert_same(file.asarray(), array)
-        assert all(file.imagej_metadata[key] == metadata[key] for key in ("spacing", "unit", "Labels"))
+        assert all(
+            file.imagej_metadata[key] == metadata[key] for key in ("spacing", "unit", "Labels")
+        )
         assert file.pages[0].resolution == pytest.approx((1 / 0.065, 4))
 
 
@@ -267,15 +289,21 @@ def test_damaged_files_never_crash(gpipe, random, form):
     Path("p.yaml").write_text("source: {file: {path: bad*.tif}}")
     command = [PROGRAM, "run", "p.yaml", "-o", "{seq}.raw", "--device", "cpu", "--report", "-"]
     limits = {"ASAN_OPTIONS": "exitcode=99:allocator_may_return_null=1"}
-    result = subprocess.run([*command, "--device-memory", "4M"], capture_output=True, env=os.environ | limits)
+    result = subprocess.run(
+        [*command, "--device-memory", "4M"], capture_output=True, env=os.environ | limits
+    )
     assert result.returncode == 1, result.stderr[-3000:]
     assert json.loads(result.stdout)["frames"]["in"] >= 150
 
 
-@pytest.mark.parametrize("compression", ["jpeg", "group4", "tiff_lzw", "packbits", "tiff_adobe_deflate"])
+@pytest.mark.parametrize(
+    "compression", ["jpeg", "group4", "tiff_lzw", "packbits", "tiff_adobe_deflate"]
+)
 def test_a_short_strip_is_an_error(gpipe, random, compression):
     image = Image.fromarray(noise(random, (64, 64), "uint8"))
-    (image.convert("1") if compression == "group4" else image).save("a.tif", compression=compression)
+    (image.convert("1") if compression == "group4" else image).save(
+        "a.tif", compression=compression
+    )
     with tifffile.TiffFile("a.tif", mode="r+") as file:
         counts = file.pages[0].tags["StripByteCounts"]
         counts.overwrite(counts.value[0] // 2)
