@@ -32,6 +32,16 @@ static char *known_system(size_t datum, int code) {
     return NULL;
 }
 
+/* "WGS-84" and "wgs84" are one name. */
+static bool is_same_name(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, " -_");
+        b += strspn(b, " -_");
+        if (!*a || g_ascii_tolower(*a) != g_ascii_tolower(*b))
+            return !*a && !*b;
+    }
+}
+
 static int code_of(const char *system) {
     const char *digits = strpbrk(system, "0123456789");
     int zone = digits ? (int)MIN(g_ascii_strtoull(digits, NULL, 10), 99) : 0;
@@ -39,7 +49,7 @@ static int code_of(const char *system) {
         const int codes[] = {datums[i].geographic, datums[i].north + zone, datums[i].south + zone};
         for (size_t j = 0; j < G_N_ELEMENTS(codes); j++) {
             g_autofree char *known = known_system(i, codes[j]);
-            if (known && g_ascii_strcasecmp(known, system) == 0)
+            if (known && is_same_name(known, system))
                 return codes[j];
         }
     }

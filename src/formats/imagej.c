@@ -93,7 +93,7 @@ static json_t *read_labels(TIFF *tiff) {
 /* Labels belong to images. They name bands if each channel keeps its own throughout. */
 static void read_band_names(TIFF *tiff, GpTiffStack *stack, size_t images) {
     g_autoptr(json_t) labels = read_labels(tiff), names = json_array();
-    if (json_array_size(labels) != images || stack->channels == 1)
+    if (json_array_size(labels) != images || stack->channels < 2)
         return;
     for (size_t i = 0; i < images; i++) {
         json_t *label = json_array_get(labels, stack->pages[i]);

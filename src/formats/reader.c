@@ -105,6 +105,8 @@ bool gp_reader_describe(GpReader *reader, size_t index, GpFrame *frame, GError *
 }
 
 bool gp_reader_read(GpReader *reader, size_t index, void *data, GError **error) {
+    if (reader->slices > 0 && reader->type->read_all)
+        return name_file(reader, reader->type->read_all(reader, data, error), error);
     bool ok = true;
     for (size_t slice = 0; ok && slice < MAX(reader->slices, 1); slice++)
         ok = reader->type->read(reader, index + slice, (char *)data + slice * reader->slice_bytes,

@@ -43,6 +43,8 @@ struct GpReaderType {
     /* Sets the layout, in which the axes may be left empty, and any meta. */
     bool (*describe)(GpReader *reader, size_t index, GpFrame *frame, GError **error);
     bool (*read)(GpReader *reader, size_t index, void *data, GError **error);
+    /* Optional. Every frame at once, when they are stacked. */
+    bool (*read_all)(GpReader *reader, void *data, GError **error);
     void (*close)(GpReader *reader); /* optional; also called after a failed open */
 };
 

@@ -41,8 +41,8 @@ static void take_tags(const GpFrame *frame, GpSpectra *spectra) {
         g_clear_pointer(&spectra->wavelengths_nm, g_free);
     gp_spectra_scale_wavelengths(spectra,
                                  json_string_value(gp_frame_tag(frame, "wavelength_units")));
-    spectra->bad_bands = bad ? g_new0(bool, spectra->bands) : NULL;
-    for (size_t i = 0; i < json_array_size(bad); i++) {
+    spectra->bad_bands = json_array_size(bad) ? g_new0(bool, spectra->bands) : NULL;
+    for (size_t i = 0; spectra->bad_bands && i < json_array_size(bad); i++) {
         size_t band = (size_t)json_integer_value(json_array_get(bad, i));
         if (band < spectra->bands)
             spectra->bad_bands[band] = true;

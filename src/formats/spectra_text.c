@@ -93,7 +93,13 @@ static Role role_of(const Reading *reading, size_t series) {
         return WAVELENGTHS;
     if (series == 0 && reading->bands >= TELLING_BANDS && counts_up(reading, 0))
         return IGNORED;
-    return series == 0 && names_an_axis && rises(reading, 0) ? IGNORED : SPECTRUM;
+    if (series > 0 || !names_an_axis)
+        return SPECTRUM;
+    /* An axis with a gap is refused later, rather than taken for a spectrum. */
+    for (size_t band = 0; *name && band < reading->bands; band++)
+        if (!isfinite(value_at(reading, 0, band)))
+            return WAVELENGTHS;
+    return rises(reading, 0) ? IGNORED : SPECTRUM;
 }
 
 /* Band names such as "450 nm" or "0,45". NULL unless all are like that and they rise. */

@@ -55,14 +55,28 @@ static size_t count_label_cells(const Block *block) {
     return 2 * labelled > rows || (2 * labelled == rows && last > 0) ? cells : 0;
 }
 
+static bool explain_no_rows(const Block *block, GError **error) {
+    for (size_t i = block->lines->len; i-- > 0;) {
+        const GpTextLine *line = line_at(block, i);
+        const GpCell *last = gp_cell_at(line, line->cells->len - 1);
+        if (!line->is_comment && last->kind == GP_CELL_TEXT &&
+            count_kind(line, 0, GP_CELL_NUMBER) > 0)
+            return gp_fail(error, GP_ERROR_DATA,
+                           "line %zu: '%.40s' is not a number; remove that column, or put it first "
+                           "if it names the rows",
+                           line->number, last->text);
+    }
+    return gp_fail(error, GP_ERROR_DATA,
+                   "no line is a row of numbers; separate them with commas, semicolons, tabs "
+                   "or spaces, and leave out units and thousands separators");
+}
+
 static bool find_block(Block *block, GError **error) {
     size_t labels = count_label_cells(block), count = block->lines->len;
     while (block->top < count && !is_data(line_at(block, block->top), labels))
         block->top++;
     if (block->top == count)
-        return gp_fail(error, GP_ERROR_DATA,
-                       "no line is a row of numbers; separate them with commas, semicolons, tabs "
-                       "or spaces, and leave out units and thousands separators");
+        return explain_no_rows(block, error);
     block->begin = block->label = SIZE_MAX;
     for (size_t i = block->top; i < count; i++) {
         const GpTextLine *line = line_at(block, i);
@@ -133,6 +147,16 @@ static bool check_not_a_row(const Block *block, const GpTextLine *line, GError *
     return true;
 }
 
+static bool states_units(const GpTextLine *line) {
+    for (guint i = 0; i < line->cells->len; i++) {
+        const char *text = gp_cell_at(line, i)->text;
+        if (!isnan(gp_nanometres_in(text)) ||
+            g_regex_match_simple("^([-%]|\\[.*\\]|\\(.*\\))$", text, 0, 0))
+            return true;
+    }
+    return false;
+}
+
 static bool read_headings(const Block *block, GpTextTable *table, GError **error) {
     for (size_t i = 0; i < block->top; i++) {
         const GpTextLine *line = line_at(block, i);
@@ -147,7 +171,7 @@ static bool read_headings(const Block *block, GpTextTable *table, GError **error
         bool is_wider = *gp_cell_at(line, block->end)->text &&
                         line->cells->len > line_at(block, block->top)->cells->len;
         bool fits = filled + !*first == table->columns && !is_wider;
-        bool is_units = table->headings && !isnan(gp_nanometres_in(first));
+        bool is_units = table->heading_line && states_units(line);
         if (!fits || is_units || (line->is_comment && (table->heading_line || i + 1 < block->top)))
             continue;
         g_strfreev(table->headings);

@@ -228,7 +228,10 @@ bool gp_tiff_decode(GpTiffDecoder *decoder, const GpTiffPage *const *pages, size
         ends[i] = chunks += chunks_in_plane(pages[i]) * (pages[i]->planar ? pages[i]->samples : 1);
     _Atomic(GError *) failure = NULL;
     Job job = {decoder, pages, ends, count, gp_image_view(layout), data, &failure};
-    size_t chunk_bytes = gp_layout_bytes(layout) / MAX(chunks, 1) + 1;
+    if (!job.view.is_stack)
+        job.view.page_stride = gp_layout_bytes(layout);
+    Chunk first = chunk_at(pages[0], 0);
+    size_t chunk_bytes = MAX(first.rows * first.row_bytes, 1);
     if (decoder->reader->pool)
         gp_pool_run(decoder->reader->pool, place_chunks, &job, chunks, GRAIN_BYTES / chunk_bytes);
     else

@@ -43,7 +43,8 @@ void gp_tiff_set_error(GError **error) {
     if (system_error)
         gp_set_error(error, GP_ERROR_IO, "%s", g_strerror(system_error));
     else
-        gp_set_error(error, GP_ERROR_DATA, "%s", message[0] ? message : "libtiff gives no reason");
+        gp_set_error(error, GP_ERROR_DATA, "%s",
+                     message[0] ? message : "a directory or its data is missing");
     message[0] = '\0';
     system_error = 0;
 }

@@ -86,7 +86,8 @@ static bool measure_chunks(TIFF *tiff, GpTiffPage *page, GError **error) {
                       .shape = {page->chunk_rows, page->chunk_columns, page->samples}};
     if (!gp_layout_complete(&image, error) || !gp_layout_complete(&chunk, error))
         return false;
-    return (gp_layout_count(&image) > 0 && gp_layout_count(&chunk) > 0) ||
+    return (page->rows && page->columns && page->samples && page->chunk_rows &&
+            page->chunk_columns) ||
            gp_fail(error, GP_ERROR_DATA, "the image or its tiles have a size of 0");
 }
 

@@ -38,6 +38,7 @@ typedef struct GpTiffDecoder GpTiffDecoder;
 GpTiffDecoder *gp_tiff_decoder_new(const GpReader *reader);
 void gp_tiff_decoder_free(GpTiffDecoder *decoder);
 
-/* Decodes matching pages into a frame. Their samples fill its bands, and then its next depth. */
+/* Decodes matching pages into a frame. Their samples fill its bands, and then its next depth.
+ * Without a z axis, further pages fill further frames. */
 bool gp_tiff_decode(GpTiffDecoder *decoder, const GpTiffPage *const *pages, size_t count,
                     const GpLayout *layout, void *data, GError **error);

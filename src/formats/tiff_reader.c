@@ -272,6 +272,15 @@ static bool read_tiff(GpReader *reader, size_t index, void *data, GError **error
     return pages && gp_tiff_decode(self->decoder, pages, frame->count, &frame->layout, data, error);
 }
 
+/* One loop over all the pages keeps the threads busy where each page is small. */
+static bool read_all_frames(GpReader *reader, void *data, GError **error) {
+    TiffReader *self = (TiffReader *)reader;
+    Frame all = g_array_index(self->frames, Frame, 0);
+    all.count = self->members->len;
+    g_autofree const GpTiffPage **pages = pages_of(self, &all, error);
+    return pages && gp_tiff_decode(self->decoder, pages, all.count, &all.layout, data, error);
+}
+
 static void close_tiff(GpReader *reader) {
     TiffReader *self = (TiffReader *)reader;
     g_clear_pointer(&self->tiff, TIFFClose);
@@ -289,4 +298,5 @@ const GpReaderType gp_tiff_reader = {.name = "TIFF",
                                      .open = open_tiff,
                                      .describe = describe_tiff,
                                      .read = read_tiff,
+                                     .read_all = read_all_frames,
                                      .close = close_tiff};

@@ -136,9 +136,10 @@ static void describe_pixels(GpTiffDirectory *to, const Pages *pages, size_t offs
     size_t rows = pages->view.rows, down = gp_divide_up(rows, pages->strip_rows);
     size_t strips = pages->planes * down, samples = pages->samples;
     g_autofree uint64_t *offsets = g_new(uint64_t, strips), *sizes = g_new(uint64_t, strips);
-    for (size_t i = 0; i < strips; offset += sizes[i++]) {
+    for (size_t i = 0, top = 0; i < strips; offset += sizes[i++]) {
         offsets[i] = offset;
-        sizes[i] = MIN(pages->strip_rows, rows - i % down * pages->strip_rows) * pages->row_bytes;
+        sizes[i] = MIN(pages->strip_rows, rows - top) * pages->row_bytes;
+        top = top + pages->strip_rows < rows ? top + pages->strip_rows : 0;
     }
     bool rgb = pages->dtype == GP_UINT8 && samples == 3 && pages->planes == 1;
     gp_tiff_directory_add_long(to, TIFFTAG_IMAGEWIDTH, pages->view.columns);

@@ -55,6 +55,7 @@ def test_a_replica_in_text(gpipe, text):
         ("1,5\n2,5\n3,5\n", "decimal commas"),
         ("1,234;0.5\n", "one decimal mark"),
         ("1,234\t5\n", "decimals or thousands"),
+        ("1,2,ok\n3,4,good\n", "line 2: 'good'"),
         ("words\n", "no line is a row of numbers"),
     ],
 )

@@ -135,6 +135,19 @@ def test_pages_are_frames_unless_stacked(gpipe, random, truncate):
     assert_same(read(gpipe, "b.tif")[0], pages)
 
 
+@pytest.mark.engine
+def test_time_points_with_channels_stack(gpipe, random):
+    array = noise(random, (9, 2, 200, 300), "uint16")
+    tifffile.imwrite("a.tif", array, imagej=True, compression="zlib", metadata={"axes": "TCYX"})
+    assert_same(read(gpipe, "a.tif", stack="z")[0], array)
+
+
+def test_an_imagej_colour_stack_has_bands_before_rows(gpipe, random):
+    array = noise(random, (2, 5, 6, 3), "uint8")
+    tifffile.imwrite("a.tif", array, imagej=True, truncate=True, metadata={"axes": "ZYXS"})
+    assert_same(read(gpipe, "a.tif")[0], np.moveaxis(array, -1, 1))
+
+
 def test_unlike_pages_do_not_stack(gpipe):
     for size in 4, 5:
         tifffile.imwrite("a.tif", np.zeros((size, 6), "uint8"), append=True)

@@ -72,6 +72,7 @@ static const struct {
     {"Wavelength (um)\ttree\tsoil\n0.4\t0.5\t3\n0.5\t0.25\t2\n0.6\t0.75\t1", "soil", 9, 600},
     {"band,nm,fwhm,tree,7\n1,400,5,0.5,3\n2,500,5,0.25,2\n3,600,5,0.75,1", "7", 9, 600},
     {"# wavelength tree soil\n400 0.5 3\n500 0.25 2\n600 0.75 1", "soil", 3, 600},
+    {"wl,tree,soil\n[nm],-,-\n400,0.5,3\n500,0.25,2\n600,0.75,1", "soil", 3, 600},
     {"400 0.5 3\n500 0.25 2\n600 0.75 1", "class 2", 3, 600},
     {"name,400,500,600\ntree,0.5,0.25,0.75\nsoil 2,3,2,1", "soil 2", 9, 600},
     {"name,0.4,0.5,0.6\ntree,0.5,0.25,0.75\nsoil,3,2,1", "soil", 3, 600},
