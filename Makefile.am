@@ -53,7 +53,8 @@ CLEANFILES = gpipe-cuda.so $(cuda_objects) $(cuda_objects:=.d)
 
 pipelinesdir = $(pkgdatadir)/pipelines
 dist_pipelines_DATA = \
-	pipelines/sar.yaml
+	pipelines/deconvolve.yaml pipelines/edges.yaml pipelines/ndvi.yaml pipelines/pca.yaml \
+	pipelines/sam.yaml pipelines/sar.yaml
 
 nobase_dist_pkgdata_DATA = data/sar/echo.ci8 data/sar/radar.yaml \
 	data/chart/blurred.tif data/chart/psf.csv \

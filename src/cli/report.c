@@ -63,8 +63,13 @@ void gp_report_progress(const GpReport *report, const GpCounts *counts) {
                   counts->in, counts->out, counts->failed, rate, elapsed);
 }
 
-void gp_report_summary(GpReport *report, const GpCounts *counts, const GpDevice *device) {
+void gp_report_summary(GpReport *report, const GpCounts *counts, const GpPipeline *pipeline,
+                       const GpDevice *device) {
     print_repeats(report);
+    for (int i = 0; i < pipeline->stage_count; i++)
+        if (counts->stages[i].clipped > 0)
+            gp_say("gpipe: %s clipped %" PRIu64 " value%s", pipeline->stages[i].id,
+                   counts->stages[i].clipped, counts->stages[i].clipped == 1 ? "" : "s");
     if (report->skipped_inputs > 0)
         gp_say("gpipe: skipped %" PRIu64 " input%s whose outputs are up to date",
                report->skipped_inputs, report->skipped_inputs == 1 ? "" : "s");
@@ -79,8 +84,9 @@ char *gp_report_json(const GpReport *report, const GpCounts *counts, const GpPip
                      const GpDevice *device, const GError *problem) {
     json_t *stages = json_array();
     for (int i = 0; i < pipeline->stage_count; i++)
-        json_array_append_new(
-            stages, json_pack("{ss sf}", "id", pipeline->stages[i].id, "ms", counts->stages[i].ms));
+        json_array_append_new(stages, json_pack("{ss sf sI}", "id", pipeline->stages[i].id, "ms",
+                                                counts->stages[i].ms, "clipped",
+                                                (json_int_t)counts->stages[i].clipped));
     g_autoptr(json_t) json = json_pack(
         "{ss sf s{sI sI sI sI} so sO s{sI sI} so}", "device", device->name, "seconds",
         seconds(report), "frames", "in", (json_int_t)counts->in, "out", (json_int_t)counts->out,

@@ -19,9 +19,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GpReport, gp_report_clear)
 /* Prints and keeps a failure. Its data is the report. */
 GpFailureHandler gp_report_failure;
 
-/* These print only on a terminal, unless frames have failed or inputs were skipped. */
+/* These print only on a terminal, unless something failed, was clipped or was skipped. */
 void gp_report_progress(const GpReport *report, const GpCounts *counts);
-void gp_report_summary(GpReport *report, const GpCounts *counts, const GpDevice *device);
+void gp_report_summary(GpReport *report, const GpCounts *counts, const GpPipeline *pipeline,
+                       const GpDevice *device);
 
 /* `problem` is what ended the run early, or NULL. */
 char *gp_report_json(const GpReport *report, const GpCounts *counts, const GpPipeline *pipeline,

@@ -180,11 +180,6 @@ static gboolean must_run(void *path, void *input, void *unused) {
     return ((Input *)input)->must_run;
 }
 
-/* Whether a frame's results depend on earlier frames, so that it is all inputs or none. */
-static bool needs_every_frame(const GpPipeline *pipeline) {
-    return false;
-}
-
 typedef struct {
     GpSource base;
     GpSource *all;
@@ -228,8 +223,8 @@ GpSource *gp_resume_source(const GpPipeline *pipeline, GpSource *all, GpReport *
     choose_inputs(&survey);
     gp_plan_unref(survey.plan);
     g_hash_table_unref(survey.outputs);
-    if (g_hash_table_foreach_remove(survey.inputs, must_run, NULL) > 0 &&
-        needs_every_frame(pipeline))
+    /* Where results depend on earlier frames, it is all inputs or none. */
+    if (g_hash_table_foreach_remove(survey.inputs, must_run, NULL) > 0 && pipeline->carries_state)
         g_hash_table_remove_all(survey.inputs);
     g_hash_table_foreach(survey.inputs, count_skipped, report);
     Resumed *self = g_new(Resumed, 1);

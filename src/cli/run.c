@@ -115,7 +115,7 @@ static int run(char **arguments, GError **error) {
         pipeline, device, gp_cli_slots, ends.source, ends.sinks, ends.context.ledger, &accounts};
     bool ok = run_engine(&setup, &report, error);
     GpCounts counts = gp_accounts_read(&accounts);
-    gp_report_summary(&report, &counts, device);
+    gp_report_summary(&report, &counts, pipeline, device);
     if (report_path) {
         g_autofree char *text = gp_report_json(&report, &counts, pipeline, device, *error);
         ok &= write_report(&report_file, text, ok ? error : NULL);

@@ -97,12 +97,28 @@ static size_t truncated_images(const char *description, const GpTiffPage *page) 
                : 0;
 }
 
-/* Stacks over 4 GiB have one directory, and their other images follow the first. */
+/* MetaMorph's STK files have a private tag with an entry for each image. */
+static size_t metamorph_images(TIFF *tiff) {
+    enum { UIC2_TAG = 33629 };
+    uint32_t count = 0;
+    void *entries = NULL;
+    return TIFFFindField(tiff, UIC2_TAG, TIFF_ANY) && TIFFGetField(tiff, UIC2_TAG, &count, &entries)
+               ? count
+               : 0;
+}
+
+/* ImageJ's stacks over 4 GiB and others have one directory, and their images follow the first. */
 static bool add_implied_pages(TiffReader *self, const char *description, GError **error) {
     GpTiffPage page = *page_at(self, 0);
-    if (!page.plain_offset || self->pages->len > 1)
+    size_t planes = metamorph_images(self->tiff);
+    if (self->pages->len > 1)
         return true;
-    size_t images = MAX(gp_imagej_images(description), truncated_images(description, &page));
+    if (!page.plain_offset)
+        return planes <= 1 ||
+               gp_fail(error, GP_ERROR_DATA,
+                       "a compressed MetaMorph stack cannot be read; save it uncompressed");
+    size_t images =
+        MAX(planes, MAX(gp_imagej_images(description), truncated_images(description, &page)));
     size_t bytes = page.rows * page.columns * page.samples * gp_dtype_size(page.dtype);
     size_t held = (self->base.file_bytes - page.plain_offset) / bytes;
     if (images > MIN(held, GP_MAX_STACK_PAGES))

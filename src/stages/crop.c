@@ -105,10 +105,13 @@ static void tag(const GpStage *stage, int output, json_t *tags) {
     g_autofree int *bands = self->b.count ? kept_indices(stage, 'b') : NULL;
     if (bands || self->picks)
         gp_bands_pick_tags(tags, bands ? bands : self->picks, gp_layout_size(out, 'b'));
-    g_autofree int *columns =
-        self->x.count && json_object_get(tags, "columns") ? kept_indices(stage, 'x') : NULL;
-    if (columns)
-        gp_bands_pick_tag(tags, "columns", columns, gp_layout_size(out, 'x'));
+    for (const char *const *key = (const char *const[]){"columns", "spectra_names", NULL}; *key;
+         key++) {
+        g_autofree int *kept =
+            self->x.count && json_object_get(tags, *key) ? kept_indices(stage, 'x') : NULL;
+        if (kept)
+            gp_bands_pick_tag(tags, *key, kept, gp_layout_size(out, 'x'));
+    }
 }
 
 static bool prepare(GpStage *stage, GpDevice *device, GError **error) {

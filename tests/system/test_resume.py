@@ -82,3 +82,18 @@ def test_a_bad_input_fails_again(resume):
     Path("s1/in.npy").write_text("broken")
     assert resume("{seq}.npy", status=1) == (3, 0)
     assert resume("{seq}.npy", status=1) == (1, 2)
+
+
+def test_a_pipeline_with_state_runs_every_input_or_none(gpipe, random):
+    for i in range(3):
+        np.save(f"in{i}.npy", random.normal(size=(4, 4, 3)))
+    Path("p.yaml").write_text("stages: [pca: {fit: running}]")
+    age(100, *Path().iterdir())
+
+    def frames_run():
+        arguments = "-i", "in*.npy", "-o", "out/{seq}.npy", "--resume", "--report", "-"
+        return json.loads(gpipe("run", "p.yaml", *arguments).stdout)["frames"]["in"]
+
+    assert (frames_run(), frames_run()) == (3, 0)
+    os.remove("out/2.npy")
+    assert frames_run() == 3

@@ -321,3 +321,11 @@ def test_a_short_strip_is_an_error(gpipe, random, compression):
         counts = file.pages[0].tags["StripByteCounts"]
         counts.overwrite(counts.value[0] // 2)
     assert "strip 0 is damaged" in convert(gpipe, "a.tif", "a.npy", status=1).stderr
+
+
+def test_every_plane_of_a_metamorph_stack_is_read(gpipe, random):
+    planes = noise(random, (3, 6, 7), "uint16")
+    tifffile.imwrite("a.stk", planes[0], metadata=None, extratags=[(33629, 5, 3, (1,) * 6)])
+    with open("a.stk", "ab") as file:
+        file.write(planes[1:].tobytes())
+    assert_same(np.stack(read(gpipe, "a.stk")), planes)
