@@ -26,11 +26,13 @@ static void lay_out_axis(const GpSpectralSpec *spec, int size, int kernel, int *
     if (convolving || kernel == 1 || *transform == *period)
         return;
     /* Iterations reach no further than the kernel, so with that much repeated they are exact.
-     * An inverse filter reaches everywhere. */
+     * An inverse filter reaches everywhere, so its period must be the transform's. */
     if (spec->method == GP_RICHARDSON_LUCY)
         *transform = fast_length(*period + kernel);
     else if (wraps)
         *transform = *period;
+    else
+        *period = *transform;
 }
 
 /* In place, so rows have the length of the spectrum's. */

@@ -35,7 +35,8 @@ static const GpOption options[] = {
     {GP_OPTION(Deconvolve, iterations, INTEGER), .fallback = "20", .min = 1, .max = 100000,
      .help = "For Richardson-Lucy."},
     {GP_OPTION(Deconvolve, border, CHOICE), .fallback = "reflect", .choices = borders,
-     .help = "`reflect` extends the frame by the size of the PSF on each side."},
+     .help = "`reflect` extends the frame by the size of the PSF on each side. For Wiener and "
+             "inverse, the far side goes on to a fast FFT length."},
     {0}};
 
 static void clear_blur(void *item) {

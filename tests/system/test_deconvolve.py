@@ -4,9 +4,9 @@ import tifffile
 from helpers import assert_close
 
 
-def restored(image, psf, method, border="reflect", noise=0.01, iterations=20):
+def restored(image, psf, method, border="reflect", noise=0.01, iterations=20, further=0):
     pads = [size if border == "reflect" and size > 1 else 0 for size in psf.shape]
-    observed = np.pad(image.astype(float), [(pad, pad) for pad in pads], "symmetric")
+    observed = np.pad(image.astype(float), [(pad, pad + further) for pad in pads], "symmetric")
     centred = np.zeros(observed.shape)
     places = [(np.arange(k) - k // 2) % n for k, n in zip(psf.shape, observed.shape, strict=True)]
     np.add.at(centred, np.ix_(*places), psf / psf.sum(dtype=float))
@@ -51,6 +51,12 @@ def test_against_float64(gpipe, device, random, method, border, shape, size):
     psf.flat[psf.size // 2] += 40
     got = deconvolve(gpipe, image, psf, method=method, border=border)
     assert_close(got, restored(image, psf, method, border), 1e-5)
+
+
+def test_the_reflection_goes_on_to_a_fast_length(gpipe, device, random):
+    image, psf = random.uniform(1, 9, (255, 255)), random.uniform(0, 1, (27, 27))
+    expected = restored(image, psf, "wiener", further=320 - 255 - 2 * 27)
+    assert_close(deconvolve(gpipe, image, psf), expected, 1e-5)
 
 
 @pytest.mark.parametrize("given_as", ["files", "array"])

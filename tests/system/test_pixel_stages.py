@@ -144,9 +144,7 @@ def test_stats(gpipe, device, random):
             [band, v.size, v.min(), v.max(), v.mean(), v.std()], rel=1e-9
         )
         counts, edges = np.histogram(v, 7)
-        assert histogram[band, :, 1:].T == pytest.approx(
-            np.array([edges[:-1], edges[1:], counts]), rel=1e-12
-        )
+        assert_close(histogram[band, :, 1:].T, np.array([edges[:-1], edges[1:], counts]), 1e-12)
     assert summary[2] == pytest.approx([2, 0, *[np.nan] * 4], nan_ok=True)
 
 

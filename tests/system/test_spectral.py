@@ -185,7 +185,8 @@ def test_pca_leaves_out_bad_bands(gpipe, device, random):
 
 def test_a_model_saved_by_format_1_applies(gpipe):
     Path("m.json").write_text(
-        '{"gpipe_pca": 1, "pixels": 9, "mean": [1, "nan", 2], "eigenvalues": [4], "vectors": [[0.6, 0, 0.8]]}'
+        '{"gpipe_pca": 1, "pixels": 9, "mean": [1, "nan", 2], '
+        '"eigenvalues": [4], "vectors": [[0.6, 0, 0.8]]}'
     )
     got = gpipe.apply([{"pca": {"model": "m.json", "whiten": True}}], np.array([[[4.0, 99, 6]]]))
     assert got == pytest.approx(2.5)
