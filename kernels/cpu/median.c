@@ -57,7 +57,7 @@ CPU_VECTORIZED static void median_rows(const void *data, size_t begin, size_t en
     const GpSliding s = args->sliding;
     int count = (int)gp_extent_count(s.window),
         run = count == 9 || count == 25 || count == 27 ? RUN : 1;
-    float windows[GP_MEDIAN_MAX_WINDOW], medians[RUN];
+    float windows[GP_MEDIAN_MAX_WINDOW] = {0}, medians[RUN];
     for (size_t row = begin; row < end; row++) {
         CpuRow at = cpu_locate_row(&s, args->in, row);
         for (int x = 0; x < s.size.x; x += run) {

@@ -88,7 +88,7 @@ CPU_VECTORIZED static void search_batch(const void *data, size_t begin, size_t e
     float units[CPU_BATCH_FLOATS],
         *cosines = (float *)args->scratch + (size_t)worker * search->batch * references;
     bool valid[256];
-    if (begin >= end)
+    if (begin >= end || args->pixels.bands != spec.bands) /* for static analysis */
         return;
     for (size_t i = 0; i < end - begin; i++) {
         valid[i] = cpu_load_pixel(&args->pixels, begin + i, units + i * bands) &&

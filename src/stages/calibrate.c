@@ -55,7 +55,7 @@ static bool name_axes(const Calibrate *self, const GpArraySource *source, GpLayo
                (!source->path || gp_has_extension(source->path, ".npy") || reference->rank < 3)) {
         for (int axis = 0, in_frame = frame->rank - reference->rank; axis < reference->rank;
              axis++, in_frame++)
-            reference->axes[axis] = in_frame >= 0 ? frame->axes[in_frame] : 't';
+            reference->axes[axis] = (char)(in_frame >= 0 ? frame->axes[in_frame] : 't');
     }
     return fits(reference, frame);
 }

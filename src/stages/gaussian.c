@@ -19,7 +19,7 @@ static bool shape(GpStage *stage, GError **error) {
 
 static GpTaps bell(double sigma) {
     int radius = (int)lround(4 * sigma);
-    GpTaps axis = {2 * radius + 1, radius, g_new(double, 2 * radius + 1)};
+    GpTaps axis = {2 * radius + 1, radius, g_new0(double, 2 * radius + 1)};
     double sum = 0;
     for (int i = -radius; i <= radius; i++)
         sum += axis.taps[radius + i] = i ? exp(-0.5 * i * i / (sigma * sigma)) : 1;

@@ -70,7 +70,7 @@ static bool factorise(const GpKernel *kernel, GpTaps axes[3]) {
         int length = sizes[axis];
         const double *line =
             kernel->values + peak - peak / strides[axis] % (size_t)length * strides[axis];
-        axes[axis] = (GpTaps){length, (length - 1) / 2, g_new(double, length)};
+        axes[axis] = (GpTaps){length, (length - 1) / 2, g_new0(double, length)};
         for (int i = 0; i < length; i++)
             axes[axis].taps[length - 1 - i] =
                 line[i * strides[axis]] / (axis > 0 ? kernel->values[peak] : 1);

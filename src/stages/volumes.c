@@ -18,7 +18,7 @@ bool gp_volumes_shape(GpStage *stage, GpVolumes *volumes, GError **error) {
         if (!strchr(present, *axis))
             *letter++ = *axis;
     }
-    memcpy(letter, present, strlen(present));
+    memcpy(letter, present, strlen(present) + 1);
     volumes->size = (GpExtent){(int)gp_layout_size(in, volumes->letters[0]),
                                (int)gp_layout_size(in, volumes->letters[1]),
                                (int)gp_layout_size(in, volumes->letters[2])};
