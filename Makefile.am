@@ -21,6 +21,7 @@ include src/stages/sources.am
 include src/io/sources.am
 include src/pipeline/sources.am
 include src/engine/sources.am
+include src/daemon/sources.am
 include src/cli/sources.am
 
 # The CUDA module
@@ -54,7 +55,10 @@ CLEANFILES = gpipe-cuda.so $(cuda_objects) $(cuda_objects:=.d)
 pipelinesdir = $(pkgdatadir)/pipelines
 dist_pipelines_DATA = \
 	pipelines/deconvolve.yaml pipelines/edges.yaml pipelines/ndvi.yaml pipelines/pca.yaml \
-	pipelines/sam.yaml pipelines/sar.yaml
+	pipelines/sam.yaml pipelines/sar.yaml pipelines/stream.yaml
+
+confdir = $(pkgdatadir)/conf
+dist_conf_DATA = conf/gpipe.service conf/gpipe.sysusers conf/gpipe.yaml conf/radar.yaml
 
 nobase_dist_pkgdata_DATA = data/sar/echo.ci8 data/sar/radar.yaml \
 	data/chart/blurred.tif data/chart/psf.csv \
@@ -66,8 +70,12 @@ nobase_dist_pkgdata_DATA = data/sar/echo.ci8 data/sar/radar.yaml \
 TESTS =
 AM_TESTS_ENVIRONMENT = export GPIPE='$(abs_builddir)/gpipe' PYTHON='$(PYTHON)';
 
+check_PROGRAMS = faulty-device.so
+faulty_device_so_SOURCES = tests/faulty_device.c
+faulty_device_so_LDFLAGS = -shared
+
 if HAVE_CHECK
-check_PROGRAMS = unit-tests
+check_PROGRAMS += unit-tests
 TESTS += unit-tests
 endif
 
@@ -86,7 +94,7 @@ print-cppflags:
 .PHONY: print-cppflags
 
 EXTRA_DIST = $(cuda_sources) $(cuda_headers) kernels/cuda/module.map \
-	README.md bench conf data dev docs pyproject.toml tests/requirements.txt tests/system
+	README.md bench data dev docs pyproject.toml tests/requirements.txt tests/system tests/tsan.supp
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -17,7 +17,8 @@ AC_PROG_RANLIB
 PKG_CHECK_MODULES([GLIB], [glib-2.0 >= 2.68 gmodule-no-export-2.0])
 PKG_CHECK_MODULES([FFTW], [fftw3 fftw3f])
 FFTW_LIBS="-lfftw3_threads -lfftw3f_threads $FFTW_LIBS"
-PKG_CHECK_MODULES([DEPS], [yaml-0.1 jansson >= 2.13 libtiff-4 libpng zlib openblas lapacke])
+PKG_CHECK_MODULES([DEPS], [yaml-0.1 jansson >= 2.13 libtiff-4 libpng zlib openblas lapacke
+  libzmq >= 4.3 libsystemd libmicrohttpd >= 0.9.71])
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
@@ -42,7 +43,7 @@ GP_CUDA
 AC_ARG_VAR([PYTHON], [Python with the packages in tests/requirements.txt, for the system tests])
 AC_PATH_PROG([PYTHON], [python3], [false])
 AC_MSG_CHECKING([whether $PYTHON can run the system tests])
-AS_IF(["$PYTHON" -c 'import numpy, PIL, pytest, scipy, tifffile' 2>/dev/null],
+AS_IF(["$PYTHON" -c 'import numpy, PIL, pytest, scipy, tifffile, zmq' 2>/dev/null],
   [have_pytest=yes], [have_pytest=no])
 AC_MSG_RESULT([$have_pytest])
 AM_CONDITIONAL([HAVE_PYTEST], [test "$have_pytest" = yes])

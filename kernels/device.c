@@ -1,6 +1,8 @@
 /* Choosing a device, and loading the CUDA module. */
 #include "kernels/device.h"
 
+#include "kernels/block.h"
+
 #include <cblas.h>
 #include <gmodule.h>
 
@@ -72,6 +74,8 @@ GpDevice *gp_device_open(const char *choice, char **why_cpu, GError **error) {
 }
 
 void gp_device_close(GpDevice *device) {
-    if (device)
-        device->backend->close(device);
+    if (!device)
+        return;
+    gp_blocks_trim(device, 0);
+    device->backend->close(device);
 }

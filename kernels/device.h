@@ -94,7 +94,12 @@ typedef struct GpBackend {
     GP_OPERATIONS(GP_DECLARE_MEMBER)
 } GpBackend;
 
-/* Back ends extend these two. Only one thread at a time allocates on a device. */
+typedef struct {
+    size_t device_bytes, peak_device_bytes, pinned_bytes;
+    size_t allocations; /* of device and pinned buffers, ever */
+} GpMemoryUse;
+
+/* Back ends extend these two. */
 struct GpDevice {
     const GpBackend *backend;
     char name[16]; /* cpu or cuda:N */
@@ -102,8 +107,7 @@ struct GpDevice {
     bool uses_host_memory;
     size_t direct_taps; /* the most for which direct convolution beats an FFT */
     size_t limit_bytes; /* 0 for none */
-    size_t used_bytes, peak_bytes;
-    size_t allocations; /* of device and pinned buffers, ever */
+    GpMemoryUse memory; /* read it with gp_memory_use */
 };
 
 struct GpStream {

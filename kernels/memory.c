@@ -1,6 +1,7 @@
 #include "kernels/memory.h"
 
 #include "core/text.h"
+#include "core/thread.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -70,16 +71,33 @@ void gp_host_unmap(void *memory, size_t bytes) {
     (void)munmap(memory, bytes);
 }
 
+static pthread_mutex_t use_lock = PTHREAD_MUTEX_INITIALIZER;
+
+GpMemoryUse gp_memory_use(const GpDevice *device) {
+    GP_LOCKED(&use_lock);
+    return device->memory;
+}
+
+static void count_use(GpDevice *device, size_t *total, size_t taken, size_t released) {
+    GP_LOCKED(&use_lock);
+    GpMemoryUse *use = &device->memory;
+    *total += taken - released;
+    use->allocations += taken > 0;
+    use->peak_device_bytes = MAX(use->peak_device_bytes, use->device_bytes);
+}
+
 bool gp_device_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError **error) {
     if (bytes <= buffer->bytes)
         return true;
     gp_device_release(device, buffer);
-    size_t available = 0;
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    GP_LOCKED(&turn); /* or two threads could both find room under the limit */
+    size_t available = 0, used = gp_memory_use(device).device_bytes;
     if (!device->backend->free_bytes(device, &available, error))
         return false;
-    bool limited = device->limit_bytes && device->limit_bytes - device->used_bytes < available;
+    bool limited = device->limit_bytes && device->limit_bytes - used < available;
     if (limited)
-        available = device->limit_bytes - device->used_bytes;
+        available = device->limit_bytes - used;
     if (bytes > available) {
         g_autofree char *where = g_strdup_printf("device memory on %s", device->name);
         set_shortage_error(error, where, bytes, available,
@@ -91,16 +109,14 @@ bool gp_device_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError 
     if (!buffer->data)
         return false;
     buffer->bytes = bytes;
-    device->allocations++;
-    device->used_bytes += bytes;
-    device->peak_bytes = MAX(device->peak_bytes, device->used_bytes);
+    count_use(device, &device->memory.device_bytes, bytes, 0);
     return true;
 }
 
 void gp_device_release(GpDevice *device, GpBuffer *buffer) {
     if (buffer->data)
         device->backend->release(device, buffer->data, buffer->bytes);
-    device->used_bytes -= buffer->bytes;
+    count_use(device, &device->memory.device_bytes, 0, buffer->bytes);
     *buffer = (GpBuffer){0};
 }
 
@@ -117,7 +133,7 @@ bool gp_pinned_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError 
         return false;
     }
     *buffer = (GpBuffer){memory, bytes};
-    device->allocations++;
+    count_use(device, &device->memory.pinned_bytes, bytes, 0);
     return true;
 }
 
@@ -125,6 +141,7 @@ void gp_pinned_release(GpDevice *device, GpBuffer *buffer) {
     if (buffer->data) {
         device->backend->unpin(device, buffer->data);
         gp_host_unmap(buffer->data, buffer->bytes);
+        count_use(device, &device->memory.pinned_bytes, 0, buffer->bytes);
     }
     *buffer = (GpBuffer){0};
 }

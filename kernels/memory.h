@@ -1,4 +1,4 @@
-/* Counted buffers on a device, and pinned ones on the host. */
+/* Counted buffers on a device, and pinned ones on the host. Thread-safe. */
 #pragma once
 
 #include "kernels/device.h"
@@ -14,6 +14,8 @@ bool gp_pinned_reserve(GpDevice *device, GpBuffer *buffer, size_t bytes, GError 
 
 void gp_device_release(GpDevice *device, GpBuffer *buffer);
 void gp_pinned_release(GpDevice *device, GpBuffer *buffer);
+
+GpMemoryUse gp_memory_use(const GpDevice *device);
 
 /* What this process can take without swapping or meeting its control group's limit. */
 size_t gp_host_free_bytes(void);

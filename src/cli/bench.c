@@ -65,7 +65,7 @@ static int bench(char **arguments, GError **error) {
     g_autoptr(GpPipeline) pipeline = gp_pipeline_load(arguments[0], &gp_cli_overrides, error);
     if (!pipeline)
         return GP_EXIT_WRONG_USE;
-    g_autoptr(GpDevice) device = gp_cli_open_device(error);
+    g_autoptr(GpDevice) device = gp_cli_open_device("auto", error);
     GpTiming timing;
     if (!device || !gp_time_pipeline(pipeline, &layout, device, gp_cli_slots, &timing, error))
         return gp_exit_status(error);

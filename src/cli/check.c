@@ -1,7 +1,9 @@
 #include "cli/cli.h"
 #include "core/text.h"
-#include "engine/ends.h"
+#include "core/yaml_reader.h"
+#include "daemon/config.h"
 #include "engine/engine.h"
+#include "engine/preview.h"
 
 #include <stdio.h>
 
@@ -27,7 +29,8 @@ static void print_plan(const GpPlan *plan) {
     for (int i = 0; i < pipeline->sink_count; i++) {
         const GpSinkNode *sink = &pipeline->sinks[i];
         g_autofree char *name = gp_pipeline_port_name(pipeline, sink->from);
-        printf("  %s -> %s\n", name, sink->type->destination(sink->options));
+        g_autofree char *destination = sink->type->destination(sink->options);
+        printf("  %s -> %s\n", name, destination);
     }
     g_autofree char *device = gp_format_bytes(plan->device_bytes),
                     *host = gp_format_bytes(plan->host_bytes);
@@ -35,10 +38,8 @@ static void print_plan(const GpPlan *plan) {
            GP_DEFAULT_SLOTS, device, host);
 }
 
-static int check(char **arguments, GError **error) {
-    g_autoptr(GpPipeline) pipeline = gp_pipeline_load(arguments[0], &gp_cli_overrides, error);
-    if (!pipeline)
-        return GP_EXIT_WRONG_USE;
+static int check_pipeline(const GpPipeline *pipeline, GError **error) {
+    gp_pipeline_warn(pipeline);
     g_auto(GpFrame) frame = {0};
     g_autoptr(GError) unknown = NULL;
     bool previewed = gp_preview_frame(pipeline, &frame, &unknown);
@@ -62,7 +63,31 @@ static int check(char **arguments, GError **error) {
     return GP_EXIT_DONE;
 }
 
+static int check_daemon(const char *path, GError **error) {
+    if (gp_cli_overrides.settings || gp_cli_overrides.inputs || gp_cli_overrides.output) {
+        gp_set_error(error, GP_ERROR_CONFIG,
+                     "%s is a daemon's file, which takes no flags; check one of its pipelines",
+                     path);
+        return GP_EXIT_WRONG_USE;
+    }
+    g_autoptr(GpConfig) config = gp_config_load(path, error);
+    g_autoptr(GPtrArray) pipelines = config ? gp_config_load_pipelines(config, error) : NULL;
+    int status = pipelines ? GP_EXIT_DONE : GP_EXIT_WRONG_USE;
+    for (guint i = 0; status == GP_EXIT_DONE && i < pipelines->len; i++)
+        status = check_pipeline(g_ptr_array_index(pipelines, i), error);
+    return status;
+}
+
+static int check(char **arguments, GError **error) {
+    g_autoptr(GpNode) written = gp_yaml_load(arguments[0], error);
+    if (gp_node_get(written, "pipelines"))
+        return check_daemon(arguments[0], error);
+    g_autoptr(GpPipeline) pipeline =
+        written ? gp_pipeline_new(arguments[0], written, &gp_cli_overrides, error) : NULL;
+    return pipeline ? check_pipeline(pipeline, error) : GP_EXIT_WRONG_USE;
+}
+
 const GpCommand gp_check_command = {
-    "check", "PIPELINE", "Validate a pipeline without a GPU, and print its shapes and memory",
-    1,       1,          (const GOptionEntry *const[]){gp_set_flags, gp_path_flags, NULL},
+    "check", "FILE", "Validate a pipeline or a daemon's file without a GPU",
+    1,       1,      (const GOptionEntry *const[]){gp_set_flags, gp_path_flags, NULL},
     check};

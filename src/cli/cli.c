@@ -3,9 +3,6 @@
 #include "core/text.h"
 #include "engine/engine.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 GpOverrides gp_cli_overrides;
 int gp_cli_slots = GP_DEFAULT_SLOTS;
 
@@ -44,24 +41,16 @@ bool gp_cli_check_device_flags(GError **error) {
     return true;
 }
 
-GpDevice *gp_cli_open_device(GError **error) {
+GpDevice *gp_cli_open_device(const char *usual, GError **error) {
     g_autofree char *why_cpu = NULL;
-    GpDevice *device = gp_device_open(device_choice ? device_choice : "auto", &why_cpu, error);
+    GpDevice *device = gp_device_open(device_choice ? device_choice : usual, &why_cpu, error);
     if (why_cpu)
         gp_say("gpipe: using the CPU: %s", why_cpu);
     if (device)
         device->limit_bytes = device_limit;
     else
-        g_prefix_error(error, "--device: ");
+        g_prefix_error(error, device_choice ? "--device: " : "device: ");
     return device;
-}
-
-void gp_say(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *line = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    (void)fprintf(stderr, "%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", line);
 }
 
 int gp_exit_status(GError *const *error) {

@@ -1,6 +1,7 @@
 /* What the commands share. Each command is one file. */
 #pragma once
 
+#include "core/log.h"
 #include "kernels/device.h"
 #include "pipeline/pipeline.h"
 
@@ -15,7 +16,8 @@ typedef struct {
 } GpCommand;
 
 extern const GpCommand gp_run_command, gp_check_command, gp_stages_command, gp_devices_command,
-    gp_bench_command, gp_info_command;
+    gp_bench_command, gp_info_command, gp_serve_command, gp_ctl_command, gp_send_command,
+    gp_sub_command, gp_keygen_command;
 
 /* Flags that several commands take. */
 extern const GOptionEntry gp_set_flags[], gp_path_flags[], gp_device_flags[];
@@ -25,11 +27,9 @@ extern int gp_cli_slots;
 /* Checks the device flags, before anything slow. */
 bool gp_cli_check_device_flags(GError **error);
 
-/* Opens the device that the flags name, and says so if auto falls back to the CPU. */
-GpDevice *gp_cli_open_device(GError **error);
-
-/* A line on stderr. It replaces the progress line, if there is one. */
-void gp_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Opens the device that the flags name, or else `usual`, and says so if auto falls back to the CPU.
+ */
+GpDevice *gp_cli_open_device(const char *usual, GError **error);
 
 /* The exit status that an error calls for. */
 int gp_exit_status(GError *const *error);

@@ -6,16 +6,17 @@
 #include <signal.h>
 #include <stdio.h>
 
-static const GpCommand *const commands[] = {&gp_run_command,     &gp_check_command,
-                                            &gp_stages_command,  &gp_info_command,
-                                            &gp_devices_command, &gp_bench_command};
+static const GpCommand *const commands[] = {
+    &gp_run_command,     &gp_check_command, &gp_stages_command, &gp_info_command,
+    &gp_devices_command, &gp_bench_command, &gp_serve_command,  &gp_ctl_command,
+    &gp_send_command,    &gp_sub_command,   &gp_keygen_command};
 
 static void print_usage(FILE *out) {
     (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images "
                        "and radar data.\n\n");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autofree char *form = g_strjoin(" ", commands[i]->name, commands[i]->arguments, NULL);
-        (void)fprintf(out, "  %-18s %s\n", form, commands[i]->summary);
+        (void)fprintf(out, "  %-24s %s\n", form, commands[i]->summary);
     }
     (void)fprintf(
         out,
@@ -68,6 +69,7 @@ int main(int argc, char **argv) {
     }
     /* A file size limit then fails the write, as a full disk does. */
     (void)signal(SIGXFSZ, SIG_IGN);
+    (void)signal(SIGCHLD, SIG_DFL); /* if it is ignored, a child's status is lost */
     /* GLib's help has characters that it would print as ? in the C locale. */
     (void)setlocale(LC_CTYPE, "");
     g_autoptr(GError) error = NULL;

@@ -2,6 +2,9 @@
 
 #include "cli/cli.h"
 #include "core/text.h"
+#include "engine/counts_json.h"
+#include "formats/values.h"
+#include "kernels/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,12 +25,6 @@ static double seconds(const GpReport *report) {
     return (double)(g_get_monotonic_time() - report->start_us) * 1e-6;
 }
 
-/* File names need not be UTF-8, and JSON must be. */
-static json_t *text_or_null(const char *text) {
-    g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-    return valid ? json_string(valid) : json_null();
-}
-
 static void print_repeats(GpReport *report) {
     if (report->repeats > 0)
         gp_say("gpipe: %" PRIu64 " more frame%s failed for the same reason", report->repeats,
@@ -39,8 +36,8 @@ void gp_report_failure(void *data, uint64_t seq, const char *input, const char *
     GpReport *report = data;
     if (json_array_size(report->failures) < MAX_LISTED_FAILURES)
         json_array_append_new(report->failures,
-                              json_pack("{so sI so}", "input", text_or_null(input), "seq",
-                                        (json_int_t)seq, "reason", text_or_null(reason)));
+                              json_pack("{so sI so}", "input", gp_json_text(input), "seq",
+                                        (json_int_t)seq, "reason", gp_json_text(reason)));
     if (g_strcmp0(reason, report->last_reason) == 0) {
         report->repeats++;
         return;
@@ -82,21 +79,17 @@ void gp_report_summary(GpReport *report, const GpCounts *counts, const GpPipelin
 
 char *gp_report_json(const GpReport *report, const GpCounts *counts, const GpPipeline *pipeline,
                      const GpDevice *device, const GError *problem) {
-    json_t *stages = json_array();
-    for (int i = 0; i < pipeline->stage_count; i++)
-        json_array_append_new(stages, json_pack("{ss sf sI}", "id", pipeline->stages[i].id, "ms",
-                                                counts->stages[i].ms, "clipped",
-                                                (json_int_t)counts->stages[i].clipped));
-    g_autoptr(json_t) json = json_pack(
-        "{ss sf s{sI sI sI sI} so sO s{sI sI} so}", "device", device->name, "seconds",
-        seconds(report), "frames", "in", (json_int_t)counts->in, "out", (json_int_t)counts->out,
-        "dropped", (json_int_t)counts->dropped, "failed", (json_int_t)counts->failed, "stages",
-        stages, "failures", report->failures, "memory", "peak_device_bytes",
-        (json_int_t)device->peak_bytes, "allocations", (json_int_t)device->allocations, "error",
-        text_or_null(problem ? problem->message : NULL));
-    json_object_set_new(json, "skipped",
-                        json_pack("{sI sI}", "inputs", (json_int_t)report->skipped_inputs, "frames",
-                                  (json_int_t)report->skipped_frames));
+    GpMemoryUse memory = gp_memory_use(device);
+    g_autoptr(json_t) json =
+        json_pack("{ss sf}", "device", device->name, "seconds", seconds(report));
+    json_object_update_new(json, gp_counts_json(counts, pipeline));
+    json_object_update_new(json, json_pack("{sO s{sI sI} s{sI sI} so}", "failures",
+                                           report->failures, "memory", "peak_device_bytes",
+                                           (json_int_t)memory.peak_device_bytes, "allocations",
+                                           (json_int_t)memory.allocations, "skipped", "inputs",
+                                           (json_int_t)report->skipped_inputs, "frames",
+                                           (json_int_t)report->skipped_frames, "error",
+                                           gp_json_text(problem ? problem->message : NULL)));
     g_autofree char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
     return g_strconcat(text, "\n", NULL);
 }

@@ -1,7 +1,7 @@
 /* What `gpipe run` tells people and programs about a run. */
 #pragma once
 
-#include "engine/accounts.h"
+#include "pipeline/pipeline.h"
 
 typedef struct {
     json_t *failures;

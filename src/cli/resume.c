@@ -1,10 +1,9 @@
 #include "cli/resume.h"
 
+#include "core/stamp.h"
 #include "engine/plan.h"
 #include "formats/envi.h"
 #include "formats/writer.h"
-
-#include <sys/stat.h>
 
 typedef struct {
     int64_t changed_ns; /* the latest of it and of all that its results depend on */
@@ -37,11 +36,8 @@ static void free_output(void *output) {
 }
 
 static int64_t modified_ns(const char *path, int64_t if_missing) {
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return if_missing;
-    return CLAMP(status.st_mtim.tv_sec, 0, INT64_MAX / 1000000000 - 1) * 1000000000 +
-           status.st_mtim.tv_nsec;
+    GpStamp stamp;
+    return gp_stamp_read(path, &stamp) ? stamp.modified_ns : if_missing;
 }
 
 static void depend_on(Input *input, const char *path) {
@@ -114,7 +110,7 @@ static bool add_frame(Survey *survey, Input *input, const GpFrame *frame) {
 
 static void list_frames(Survey *survey) {
     const GpPipeline *pipeline = survey->pipeline;
-    GpIoContext context = {pipeline->name, NULL};
+    GpIoContext context = {.pipeline_name = pipeline->name};
     GpSource *source = pipeline->source->open(pipeline->source_options, &context, NULL);
     for (GpNext next = GP_NEXT_FRAME; source && next != GP_NEXT_END;) {
         g_auto(GpFrame) frame = {0};

@@ -11,7 +11,8 @@ typedef enum {
     GP_ERROR_DATA,   /* an input is wrong */
     GP_ERROR_IO,
     GP_ERROR_MEMORY,
-    GP_ERROR_DEVICE, /* the device cannot be trusted any more */
+    GP_ERROR_DEVICE,  /* the device cannot be trusted any more */
+    GP_ERROR_STOPPED, /* there was no more time to wait */
 } GpErrorCode;
 
 #define gp_set_error(error, code, ...) g_set_error(error, GP_ERROR, code, __VA_ARGS__)

@@ -1,9 +1,53 @@
 #include "core/frame.h"
 
+#include <string.h>
+
 void gp_frame_clear(GpFrame *frame) {
     json_decref(frame->meta);
     g_free(frame->input);
+    gp_keeper_unref(frame->keeper);
     *frame = (GpFrame){0};
+}
+
+GpFrame gp_frame_describe(const GpFrame *frame) {
+    return (GpFrame){frame->layout, .seq = frame->seq, .time_ns = frame->time_ns,
+                     .meta = json_deep_copy(frame->meta), .input = g_strdup(frame->input)};
+}
+
+static void free_keeper(GpKeeper *keeper) {
+    g_free(keeper);
+}
+
+bool gp_frame_allocate(GpFrame *frame, const void *values, GError **error) {
+    size_t bytes = gp_layout_bytes(&frame->layout), head = gp_round_up(sizeof(GpKeeper), 16);
+    GpKeeper *keeper = g_try_malloc(head + bytes);
+    if (!keeper)
+        return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for a frame of %zu bytes",
+                       bytes);
+    *keeper = (GpKeeper){1, free_keeper};
+    frame->data = (char *)keeper + head;
+    if (values)
+        memcpy(frame->data, values, bytes);
+    gp_keeper_unref(frame->keeper);
+    frame->keeper = keeper;
+    return true;
+}
+
+static size_t json_weight(json_t *json) {
+    size_t weight = (json_is_object(json)  ? 256
+                     : json_is_array(json) ? 128
+                                           : 48) +
+                    json_string_length(json);
+    for (size_t i = 0; i < json_array_size(json); i++)
+        weight += json_weight(json_array_get(json, i));
+    for (void *item = json_object_iter(json); item; item = json_object_iter_next(json, item))
+        weight +=
+            64 + strlen(json_object_iter_key(item)) + json_weight(json_object_iter_value(item));
+    return weight;
+}
+
+size_t gp_frame_weight(const GpFrame *frame) {
+    return 512 + gp_layout_bytes(&frame->layout) + json_weight(frame->meta);
 }
 
 json_t *gp_frame_tag(const GpFrame *frame, const char *key) {

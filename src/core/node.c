@@ -76,6 +76,16 @@ void gp_node_set(GpNode *map, GpNode *key, GpNode *value) {
     g_ptr_array_add(map->items, value);
 }
 
+bool gp_node_equal(const GpNode *a, const GpNode *b) {
+    bool equal = b && a->kind == b->kind && a->quoted == b->quoted &&
+                 g_strcmp0(a->text, b->text) == 0 && gp_node_length(a) == gp_node_length(b);
+    for (size_t i = 0; equal && i < gp_node_length(a); i++)
+        equal = gp_node_equal(gp_node_item(a, i), a->kind == GP_NODE_MAP
+                                                      ? gp_node_get(b, gp_node_key(a, i)->text)
+                                                      : gp_node_item(b, i));
+    return equal;
+}
+
 static json_t *scalar_to_json(const GpNode *node) {
     const char *text = node->text;
     if (gp_node_is_null(node))

@@ -52,6 +52,9 @@ const GpNode *gp_node_get(const GpNode *map, const char *key);
 void gp_node_append(GpNode *list, GpNode *item);
 void gp_node_set(GpNode *map, GpNode *key, GpNode *value);
 
+/* Whether they say the same, wherever they were written. */
+bool gp_node_equal(const GpNode *a, const GpNode *b);
+
 /* NULL if the text is not UTF-8. */
 json_t *gp_node_to_json(const GpNode *node);
 

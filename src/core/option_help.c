@@ -27,6 +27,7 @@ static void describe_numbers(GString *text, const GpOption *option) {
 char *gp_option_describe(const GpOption *option) {
     static const char *const fixed[] = {
         [GP_OPTION_BOOL] = "true or false",
+        [GP_OPTION_BYTES] = "a size such as 64M or 2G",
         [GP_OPTION_TEXT] = "text",
         [GP_OPTION_DTYPE] = "a type such as uint16, float32 or cint8",
         [GP_OPTION_SHAPE] = "1 to 4 sizes above 0, one of which may be auto",

@@ -214,6 +214,10 @@ static bool parse_value(const GpOption *option, const GpNode *node, GpResolver *
         return true;
     case GP_OPTION_REAL:
         return parse_number(option, node, field, error);
+    case GP_OPTION_BYTES:
+        return (is_text(node) && gp_parse_bytes(node->text, field) && *(size_t *)field > 0 &&
+                *(size_t *)field <= GP_MAX_ARRAY_BYTES) ||
+               refuse(option, node, error);
     case GP_OPTION_INTEGERS:
     case GP_OPTION_REALS:
         return parse_numbers(option, node, field, error);

@@ -9,6 +9,7 @@ typedef enum {
     GP_OPTION_BOOL,     /* bool */
     GP_OPTION_INTEGER,  /* int64_t */
     GP_OPTION_REAL,     /* double; NaN if absent */
+    GP_OPTION_BYTES,    /* size_t */
     GP_OPTION_INTEGERS, /* GpNumbers */
     GP_OPTION_REALS,    /* GpNumbers */
     GP_OPTION_CHOICE,   /* int or an enum: the index in `choices` */
@@ -72,9 +73,8 @@ typedef struct {
 GArray *gp_file_uses_new(void);
 
 /* Fills the zeroed `target` from `map`, which may be null, or the bare value of the table's first
- * option if that is required.
- * `owner` and `place` say whose options
- * these are. Keys in `also_allowed` are left to the caller. Clear `target` even on failure. */
+ * option if that is required. `owner` and `place` say whose options these are. Keys in
+ * `also_allowed` are left to the caller. Clear `target` even on failure. */
 bool gp_options_parse(const GpOption *table, const GpNode *map, const char *owner, GpPlace place,
                       const char *const *also_allowed, GpResolver *resolver, void *target,
                       GError **error);

@@ -7,21 +7,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* A frame on its way through a slot. NULL in a queue ends the thread that reads it. */
+/* A frame on its way through a slot. NULL in the queue ends the collector. */
 typedef struct {
     GpSlot *slot;
     GpTicket *ticket;
     GpFrame frame;
-    GpFrame *results; /* one for each sink; they borrow the frame's input */
-    atomic_int users;
+    GpFrame *results; /* one for each sink, without data; they borrow the frame's input */
 } Flight;
-
-typedef struct {
-    GpEngine *engine;
-    int index;
-    GpQueue queue;
-    pthread_t thread;
-} Outlet;
 
 struct GpEngine {
     GpEngineSetup setup;
@@ -30,11 +22,15 @@ struct GpEngine {
     Flight flights[GP_MAX_SLOTS];
     GpQueue on_device;
     pthread_t feeder, collector;
-    Outlet outlets[GP_MAX_SINKS];
-    int started_outlets;
     atomic_bool stopping;
     _Atomic(GError *) device_error;
+    GError *source_error;
+    _Atomic uint64_t taken, handled;
     int done_fd;
+
+    pthread_mutex_t sample_lock;
+    GpFrame sample;
+    const GpPlan *sampled_plan;
 };
 
 static const GpBackend *backend_of(const GpEngine *engine) {
@@ -43,11 +39,11 @@ static const GpBackend *backend_of(const GpEngine *engine) {
 
 /* Takes `error`. `ticket` may be NULL. */
 static void fail(GpEngine *engine, GpTicket *ticket, GError *error) {
+    bool is_fatal = error->code == GP_ERROR_DEVICE;
     if (ticket)
-        gp_ticket_fail(ticket, error->message);
+        (is_fatal ? gp_ticket_lose : gp_ticket_fail)(ticket, error->message);
     GError *none = NULL;
-    if (error->code == GP_ERROR_DEVICE &&
-        atomic_compare_exchange_strong(&engine->device_error, &none, error))
+    if (is_fatal && atomic_compare_exchange_strong(&engine->device_error, &none, error))
         gp_engine_stop(engine);
     else
         g_error_free(error);
@@ -59,65 +55,39 @@ static void bind_device(GpEngine *engine) {
         fail(engine, NULL, error);
 }
 
-static void leave(GpEngine *engine, Flight *flight) {
-    if (atomic_fetch_sub(&flight->users, 1) > 1)
-        return;
-    gp_ticket_unref(flight->ticket);
-    gp_slot_pool_give_back(engine->pool, flight->slot);
+static void wait_for_outlets(const GpEngine *engine) {
+    for (int i = 0; i < engine->setup.pipeline->sink_count; i++)
+        gp_outlet_wait_for_room(engine->setup.outlets[i]);
 }
 
-static void *run_outlet(void *data) {
-    Outlet *outlet = data;
-    GpEngine *engine = outlet->engine;
-    GpSink *sink = engine->setup.sinks[outlet->index];
-    for (Flight *flight; (flight = gp_queue_pop(&outlet->queue));) {
-        GError *error = NULL;
-        backend_of(engine)->begin_range("write");
-        if (!sink->type->write(sink, &flight->results[outlet->index], flight->ticket, &error))
-            fail(engine, flight->ticket, error);
-        backend_of(engine)->end_range();
-        leave(engine, flight);
-    }
-    if (sink->type->end_series)
-        sink->type->end_series(sink);
-    return NULL;
-}
-
-static void stop_outlets(GpEngine *engine) {
-    for (int i = 0; i < engine->started_outlets; i++)
-        gp_queue_push(&engine->outlets[i].queue, NULL);
-    for (int i = 0; i < engine->started_outlets; i++)
-        pthread_join(engine->outlets[i].thread, NULL);
-}
-
-static void hand_to_sinks(GpEngine *engine, Flight *flight) {
+static void collect(GpEngine *engine, const Flight *flight) {
     const GpPipeline *pipeline = engine->setup.pipeline;
+    GError *error = NULL;
+    GpStageTotals totals[GP_MAX_STAGES] = {0};
+    if (!gp_slot_finish(flight->slot, &error) ||
+        !gp_slot_conclude(flight->slot, &flight->frame, totals, &error)) {
+        fail(engine, flight->ticket, error);
+        return;
+    }
+    gp_accounts_add_totals(engine->setup.context->accounts, totals, pipeline->stage_count);
     for (int i = 0; i < pipeline->sink_count; i++) {
-        if (gp_slot_has(flight->slot,
-                        gp_plan_port_value(flight->slot->plan, pipeline->sinks[i].from))) {
-            atomic_fetch_add(&flight->users, 1);
-            gp_queue_push(&engine->outlets[i].queue, flight);
-        }
+        int value = gp_plan_port_value(flight->slot->plan, pipeline->sinks[i].from);
+        if (gp_slot_has(flight->slot, value))
+            gp_outlet_put(engine->setup.outlets[i], &flight->results[i],
+                          gp_slot_block(flight->slot, value), flight->ticket);
     }
 }
 
 static void *run_collector(void *data) {
     GpEngine *engine = data;
-    const GpPipeline *pipeline = engine->setup.pipeline;
     bind_device(engine);
     for (Flight *flight; (flight = gp_queue_pop(&engine->on_device));) {
-        GError *error = NULL;
-        GpStageTotals totals[GP_MAX_STAGES] = {0};
-        if (gp_slot_finish(flight->slot, &error) &&
-            gp_slot_conclude(flight->slot, &flight->frame, totals, &error)) {
-            gp_accounts_add_totals(engine->setup.accounts, totals, pipeline->stage_count);
-            hand_to_sinks(engine, flight);
-        } else {
-            fail(engine, flight->ticket, error);
-        }
-        leave(engine, flight);
+        collect(engine, flight);
+        gp_ticket_unref(flight->ticket);
+        wait_for_outlets(engine);
+        engine->handled++;
+        gp_slot_pool_give_back(engine->pool, flight->slot);
     }
-    stop_outlets(engine);
     (void)eventfd_write(engine->done_fd, 1);
     return NULL;
 }
@@ -136,7 +106,6 @@ static void describe_results(const GpEngine *engine, Flight *flight) {
         int value = gp_plan_port_value(plan, pipeline->sinks[i].from);
         flight->results[i] = flight->frame;
         flight->results[i].layout = gp_plan_value(plan, value)->layout;
-        flight->results[i].data = gp_slot_host_data(flight->slot, value);
     }
     gp_plan_derive_meta(plan, flight->frame.meta, flight->results);
 }
@@ -164,9 +133,17 @@ static void pass_on_tickets(GpEngine *engine, const GpSlot *slot, const GpFrame 
     }
 }
 
-/* `flushed` is as for gp_slot_run_steps. On success the flight has taken what `frame` held. */
-static bool launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int flushed,
-                   GError **error) {
+static void keep_sample(GpEngine *engine, const GpFrame *frame, const GpPlan *plan) {
+    if (plan == engine->sampled_plan)
+        return;
+    GP_LOCKED(&engine->sample_lock);
+    engine->sampled_plan = plan;
+    gp_frame_clear(&engine->sample);
+    engine->sample = gp_frame_describe(frame);
+}
+
+static bool try_launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int flushed,
+                       GError **error) {
     GpSlot *slot = gp_slot_pool_take(engine->pool, frame, error);
     if (!slot)
         return false;
@@ -182,11 +159,22 @@ static bool launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int flush
     }
     Flight *flight = &engine->flights[gp_slot_pool_index(engine->pool, slot)];
     clear_flight(engine, flight);
-    *flight = (Flight){slot, gp_ticket_ref(ticket), *frame, flight->results, 1};
+    *flight = (Flight){slot, gp_ticket_ref(ticket), *frame, flight->results};
     *frame = (GpFrame){0};
     describe_results(engine, flight);
+    keep_sample(engine, &flight->frame, slot->plan);
     gp_queue_push(&engine->on_device, flight);
     return true;
+}
+
+/* `flushed` is as for gp_slot_run_steps. The flight may take what `frame` holds. */
+static void launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int flushed) {
+    GError *error = NULL;
+    engine->taken++;
+    if (!try_launch(engine, frame, ticket, flushed, &error)) {
+        fail(engine, ticket, error);
+        engine->handled++;
+    }
 }
 
 /* In order, since what one stage gives up can reach another. */
@@ -195,61 +183,65 @@ static void flush_stages(GpEngine *engine) {
         GpHistory *history = &engine->histories.of[node];
         g_auto(GpFrame) frame = {0};
         GpTicket *ticket = gp_history_take_last(history, &frame);
-        GError *error = NULL;
         if (!ticket)
             continue;
         gp_history_release(history, ticket);
-        if (!launch(engine, &frame, ticket, node, &error))
-            fail(engine, ticket, error);
+        launch(engine, &frame, ticket, node);
         gp_ticket_unref(ticket);
     }
+}
+
+/* Stages start the next series afresh. */
+static void end_series(GpEngine *engine) {
+    flush_stages(engine);
+    gp_slot_pool_wait_until_idle(engine->pool);
+    gp_histories_clear(&engine->histories);
+    for (int i = 0; !engine->device_error && i < engine->setup.pipeline->sink_count; i++)
+        gp_outlet_end_series(engine->setup.outlets[i]);
+    wait_for_outlets(engine);
+}
+
+/* Takes `error`, which is set if the frame is bad. */
+static void feed(GpEngine *engine, GpFrame *frame, GError *error) {
+    GpSource *source = engine->setup.source;
+    GpTicket *ticket = source->type->take_ticket
+                           ? source->type->take_ticket(source)
+                           : gp_accounts_admit(engine->setup.context->accounts, frame,
+                                               error ? 0 : gp_layout_bytes(&frame->layout));
+    if (error)
+        fail(engine, ticket, error);
+    else
+        launch(engine, frame, ticket, GP_SOURCE);
+    gp_ticket_unref(ticket);
 }
 
 static void *run_feeder(void *data) {
     GpEngine *engine = data;
     GpSource *source = engine->setup.source;
     bind_device(engine);
-    while (!atomic_load(&engine->stopping)) {
+    for (bool more = true; more && !engine->stopping;) {
         g_auto(GpFrame) frame = {0};
         GError *error = NULL;
         GpNext next = source->type->next(source, &frame, &error);
-        if (next == GP_NEXT_END)
-            break;
-        bool good = next == GP_NEXT_FRAME;
-        GpTicket *ticket = gp_accounts_admit(engine->setup.accounts, &frame,
-                                             good ? gp_layout_bytes(&frame.layout) : 0);
-        if (!good || !launch(engine, &frame, ticket, GP_SOURCE, &error))
-            fail(engine, ticket, error);
-        gp_ticket_unref(ticket);
+        if (next == GP_NEXT_FRAME || next == GP_NEXT_BAD_FRAME) {
+            feed(engine, &frame, error);
+        } else if (next == GP_NEXT_END) {
+            end_series(engine);
+            more = engine->setup.context->serving && gp_source_is_live(source->type);
+        } else if (next == GP_NEXT_CLOSED) {
+            engine->source_error = error;
+            more = false;
+        }
     }
     flush_stages(engine);
     gp_queue_push(&engine->on_device, NULL);
     return NULL;
 }
 
-static bool start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *data,
-                         GError **error) {
-    int status = pthread_create(thread, NULL, run, data);
-    if (status != 0)
-        return gp_fail(error, GP_ERROR_MEMORY, "cannot start a thread: %s", g_strerror(status));
-    pthread_setname_np(*thread, name);
-    return true;
-}
-
 static bool start_threads(GpEngine *engine, GError **error) {
-    bool ok = true;
-    while (ok && engine->started_outlets < engine->setup.pipeline->sink_count) {
-        Outlet *outlet = &engine->outlets[engine->started_outlets];
-        *outlet = (Outlet){.engine = engine, .index = engine->started_outlets};
-        gp_queue_init(&outlet->queue);
-        ok = start_thread(&outlet->thread, "gpipe-sink", run_outlet, outlet, error);
-        engine->started_outlets += ok;
-    }
-    if (!ok || !start_thread(&engine->collector, "gpipe-collect", run_collector, engine, error)) {
-        stop_outlets(engine);
+    if (!gp_thread_start(&engine->collector, "gpipe-collect", run_collector, engine, error))
         return false;
-    }
-    if (start_thread(&engine->feeder, "gpipe-feed", run_feeder, engine, error))
+    if (gp_thread_start(&engine->feeder, "gpipe-feed", run_feeder, engine, error))
         return true;
     gp_queue_push(&engine->on_device, NULL);
     pthread_join(engine->collector, NULL);
@@ -263,8 +255,14 @@ static void free_engine(GpEngine *engine) {
     }
     gp_slot_pool_free(engine->pool);
     gp_histories_clear(&engine->histories);
+    gp_frame_clear(&engine->sample);
     close(engine->done_fd);
     g_free(engine);
+}
+
+static void allow_overdraft(const GpEngine *engine, bool allowed) {
+    for (int i = 0; i < engine->setup.pipeline->sink_count; i++)
+        gp_outlet_overdraw(engine->setup.outlets[i], allowed);
 }
 
 GpEngine *gp_engine_start(const GpEngineSetup *setup, GError **error) {
@@ -278,18 +276,33 @@ GpEngine *gp_engine_start(const GpEngineSetup *setup, GError **error) {
     engine->done_fd = done_fd;
     engine->histories.device = setup->device;
     engine->pool =
-        gp_slot_pool_new(setup->pipeline, &engine->histories, setup->slots, setup->ledger);
+        gp_slot_pool_new(setup->pipeline, &engine->histories, setup->slots, setup->context->ledger);
     for (int i = 0; i < setup->slots; i++)
         engine->flights[i].results = g_new0(GpFrame, setup->pipeline->sink_count);
     gp_queue_init(&engine->on_device);
+    pthread_mutex_init(&engine->sample_lock, NULL);
+    allow_overdraft(engine, false);
     if (start_threads(engine, error))
         return engine;
     free_engine(engine);
     return NULL;
 }
 
+void gp_engine_drain(GpEngine *engine) {
+    GpSource *source = engine->setup.source;
+    if (gp_source_is_live(source->type))
+        source->type->stop(source);
+    else
+        engine->stopping = true;
+}
+
+/* The frames in flight go into the outlets even if those are full. */
 void gp_engine_stop(GpEngine *engine) {
-    atomic_store(&engine->stopping, true);
+    GpSource *source = engine->setup.source;
+    engine->stopping = true;
+    allow_overdraft(engine, true);
+    if (gp_source_is_live(source->type))
+        source->type->wake(source);
 }
 
 int gp_engine_done_fd(const GpEngine *engine) {
@@ -300,9 +313,26 @@ bool gp_engine_finish(GpEngine *engine, GError **error) {
     pthread_join(engine->feeder, NULL);
     pthread_join(engine->collector, NULL);
     bind_device(engine);
-    GError *device_error = atomic_load(&engine->device_error);
+    GError *problem = engine->device_error;
+    if (problem)
+        g_clear_error(&engine->source_error);
+    else
+        problem = engine->source_error;
     free_engine(engine);
-    if (device_error)
-        g_propagate_error(error, device_error);
-    return !device_error;
+    if (problem)
+        g_propagate_error(error, problem);
+    return !problem;
+}
+
+GpEngineState gp_engine_state(const GpEngine *engine) {
+    uint64_t handled = engine->handled; /* first, so that it cannot be the larger */
+    return (GpEngineState){engine->taken, handled, engine->device_error != NULL};
+}
+
+void gp_engine_sample(GpEngine *engine, GpFrame *frame) {
+    GP_LOCKED(&engine->sample_lock);
+    if (engine->sample.layout.rank > 0) {
+        gp_frame_clear(frame);
+        *frame = gp_frame_describe(&engine->sample);
+    }
 }

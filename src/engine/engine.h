@@ -1,8 +1,9 @@
-/* Runs a pipeline: one thread reads and queues work, one waits for the device in order, and each
- * sink has one of its own. So reading, upload, compute, download and writing all overlap. */
+/* Runs a pipeline's stages: one thread reads and queues work, and one waits for the device in order
+ * and hands results to the outlets. So reading, upload, compute, download and writing all overlap.
+ */
 #pragma once
 
-#include "engine/accounts.h"
+#include "engine/outlet.h"
 #include "engine/slot_pool.h"
 
 enum { GP_DEFAULT_SLOTS = 4 };
@@ -15,19 +16,32 @@ typedef struct {
     GpDevice *device;
     int slots;
     GpSource *source;
-    GpSink *const *sinks; /* one for each of the pipeline's */
-    GpLedger *ledger;     /* may be NULL */
-    GpAccounts *accounts;
+    GpOutlet *const *outlets; /* one for each of the pipeline's sinks */
+    const GpIoContext *context;
 } GpEngineSetup;
 
 GpEngine *gp_engine_start(const GpEngineSetup *setup, GError **error);
 
-/* Takes no more frames. Those already taken are still delivered. */
+/* The source takes no more frames, and those that it has are processed. */
+void gp_engine_drain(GpEngine *engine);
+
+/* Stops between two frames, and leaves the source's queue for another engine. */
 void gp_engine_stop(GpEngine *engine);
 
-/* A descriptor that becomes readable when every frame is settled and no more will be taken. */
+/* A descriptor that becomes readable when the outlets have all the results that there will be. */
 int gp_engine_done_fd(const GpEngine *engine);
 
-/* Waits for that, and frees the engine. It fails only if the device has; frames that failed
- * are in the accounts. */
+/* Waits for that, and frees the engine. It fails if the device or the source has; frames that
+ * failed are in the accounts. */
 bool gp_engine_finish(GpEngine *engine, GError **error);
+
+typedef struct {
+    uint64_t taken, handled; /* frames so far */
+    bool device_failed;
+} GpEngineState;
+
+GpEngineState gp_engine_state(const GpEngine *engine);
+
+/* A frame of the kind that it has last planned for, without data. If there is none, `frame` stays.
+ */
+void gp_engine_sample(GpEngine *engine, GpFrame *frame);

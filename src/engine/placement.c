@@ -65,14 +65,15 @@ void gp_plan_place_arrays(GpPlan *plan) {
     for (int i = 0; i < (int)plan->values->len; i++) {
         GpValue *value = gp_plan_value(plan, i);
         if (i == 0 || value->delivered) {
-            value->host_offset = plan->host_bytes;
-            plan->host_bytes += gp_round_up(MAX(value->bytes, 1), 4096);
+            value->host_block = plan->host_blocks++;
+            plan->host_bytes += plan->host_block_bytes[value->host_block] = value->bytes;
         }
     }
     for (int i = 0; i < gp_plan_step_count(plan); i++) {
         GpStep *step = gp_plan_step(plan, i);
         if (step->runs)
             step->host_scratch_offset =
-                gp_stage_add_scratch(&plan->host_bytes, step->stage->host_scratch_bytes);
+                gp_stage_add_scratch(&plan->host_scratch_bytes, step->stage->host_scratch_bytes);
     }
+    plan->host_bytes += plan->host_scratch_bytes;
 }

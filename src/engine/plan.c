@@ -146,6 +146,8 @@ static void choose_steps(GpPlan *plan) {
 }
 
 static bool prepare_steps(GpPlan *plan, GpDevice *device, GError **error) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    GP_LOCKED(&turn); /* FFTW's planner has global settings */
     for (int index = 0; index < gp_plan_step_count(plan); index++) {
         const GpStep *step = gp_plan_step(plan, index);
         GpStage *stage = step->stage;

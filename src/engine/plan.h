@@ -11,7 +11,8 @@ typedef struct {
     json_t *tags;    /* as planned */
     int last_reader; /* a step, or -1 */
     bool delivered;  /* a sink reads it */
-    size_t device_offset, host_offset;
+    size_t device_offset;
+    int host_block; /* its index in a slot, for value 0 and those delivered */
 } GpValue;
 
 typedef struct {
@@ -30,9 +31,12 @@ typedef struct {
     GArray *values, *steps;
     int stage_values[GP_MAX_STAGES][GP_MAX_PORTS];
     size_t device_bytes, host_bytes; /* of a slot */
+    size_t host_scratch_bytes;       /* a part of host_bytes */
+    int host_blocks;
+    size_t host_block_bytes[1 + GP_MAX_SINKS];
 } GpPlan;
 
-/* Plans are made and dropped on the thread that allocates on the device. Without a device, a plan
+/* A plan belongs to one thread. Without a device, a plan
  * only checks shapes and cannot run. */
 GpPlan *gp_plan_new(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
                     GError **error);

@@ -1,7 +1,27 @@
 #include "engine/slot.h"
 
+static bool block_has_room(const GpSlot *slot, const GpPlan *plan, int index) {
+    return slot->blocks[index] &&
+           slot->blocks[index]->buffer.bytes >= plan->host_block_bytes[index];
+}
+
 bool gp_slot_has_room(const GpSlot *slot, const GpPlan *plan) {
-    return slot->pinned.bytes >= plan->host_bytes && slot->arena.bytes >= plan->device_bytes;
+    for (int i = 0; i < plan->host_blocks; i++)
+        if (!block_has_room(slot, plan, i))
+            return false;
+    return slot->host_scratch.bytes >= plan->host_scratch_bytes &&
+           slot->arena.bytes >= plan->device_bytes;
+}
+
+static bool fit_blocks(GpSlot *slot, const GpPlan *plan, GError **error) {
+    for (int i = 0; i < plan->host_blocks; i++) {
+        if (block_has_room(slot, plan, i) && gp_keeper_others(&slot->blocks[i]->keeper) == 0)
+            continue;
+        gp_keeper_unref((GpKeeper *)slot->blocks[i]);
+        if (!(slot->blocks[i] = gp_block_take(slot->device, plan->host_block_bytes[i], error)))
+            return false;
+    }
+    return true;
 }
 
 bool gp_slot_fit(GpSlot *slot, GpPlan *plan, GError **error) {
@@ -25,7 +45,8 @@ bool gp_slot_fit(GpSlot *slot, GpPlan *plan, GError **error) {
     gp_plan_unref(slot->plan);
     slot->plan = plan;
     return gp_device_reserve(slot->device, &slot->arena, plan->device_bytes, error) &&
-           gp_pinned_reserve(slot->device, &slot->pinned, plan->host_bytes, error);
+           gp_pinned_reserve(slot->device, &slot->host_scratch, plan->host_scratch_bytes, error) &&
+           fit_blocks(slot, plan, error);
 }
 
 void gp_slot_clear(GpSlot *slot) {
@@ -36,11 +57,17 @@ void gp_slot_clear(GpSlot *slot) {
     g_clear_pointer(&slot->present, g_array_unref);
     g_clear_pointer(&slot->plan, gp_plan_unref);
     gp_device_release(slot->device, &slot->arena);
-    gp_pinned_release(slot->device, &slot->pinned);
+    gp_pinned_release(slot->device, &slot->host_scratch);
+    for (size_t i = 0; i < G_N_ELEMENTS(slot->blocks); i++)
+        gp_keeper_unref((GpKeeper *)g_steal_pointer(&slot->blocks[i]));
+}
+
+GpBlock *gp_slot_block(const GpSlot *slot, int value) {
+    return slot->blocks[gp_plan_value(slot->plan, value)->host_block];
 }
 
 void *gp_slot_host_data(const GpSlot *slot, int value) {
-    return (char *)slot->pinned.data + gp_plan_value(slot->plan, value)->host_offset;
+    return gp_slot_block(slot, value)->buffer.data;
 }
 
 static void *device_data(const GpSlot *slot, int value) {
@@ -59,7 +86,8 @@ bool gp_slot_upload(GpSlot *slot, GError **error) {
 }
 
 static void *host_scratch(const GpSlot *slot, const GpStep *step) {
-    return (char *)slot->pinned.data + step->host_scratch_offset;
+    return slot->host_scratch.data ? (char *)slot->host_scratch.data + step->host_scratch_offset
+                                   : NULL;
 }
 
 /* An ordered stage's work waits for that of the frame before, which is on another stream. */

@@ -1,23 +1,24 @@
-/* Room for one frame in flight: a stream, a pinned buffer and a device buffer. */
+/* Room for one frame in flight: a stream, pinned buffers and a device buffer. */
 #pragma once
 
-#include "engine/accounts.h"
+#include "core/accounts.h"
 #include "engine/history.h"
 #include "engine/plan.h"
-#include "kernels/memory.h"
+#include "kernels/block.h"
 
 typedef struct {
     GpDevice *device;
     GpHistories *histories;
     GpStream *stream;
-    GpBuffer pinned, arena;
-    GPtrArray *events; /* before and after each step */
+    GpBuffer host_scratch, arena;
+    GpBlock *blocks[1 + GP_MAX_SINKS]; /* one that is still lent is replaced for the next frame */
+    GPtrArray *events;                 /* before and after each step */
     GpPlan *plan;
     GArray *ran;     /* a bool for each step */
     GArray *present; /* and for each value, since a stage may withhold its result */
 } GpSlot;
 
-/* Whether gp_slot_fit would allocate nothing. */
+/* Whether the slot need not grow. */
 bool gp_slot_has_room(const GpSlot *slot, const GpPlan *plan);
 
 /* Readies an idle slot for a plan. A new slot is zeroed but for its device and histories. */
@@ -29,6 +30,7 @@ void gp_slot_clear(GpSlot *slot);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GpSlot, gp_slot_clear)
 
 /* Where the source's frame (value 0) or a delivered value lies on the host. */
+GpBlock *gp_slot_block(const GpSlot *slot, int value);
 void *gp_slot_host_data(const GpSlot *slot, int value);
 
 /* These queue work on the slot's stream. Finish the stream before reading results, and also

@@ -1,7 +1,5 @@
 #include "engine/slot_pool.h"
 
-#include <pthread.h>
-
 enum { CACHED_PLANS = 8 };
 
 struct GpSlotPool {
@@ -30,12 +28,14 @@ GpSlotPool *gp_slot_pool_new(const GpPipeline *pipeline, GpHistories *histories,
     return pool;
 }
 
-/* Waits for the frames in flight, then frees every slot and plan. */
-static void free_everything(GpSlotPool *pool) {
-    pthread_mutex_lock(&pool->lock);
+void gp_slot_pool_wait_until_idle(GpSlotPool *pool) {
+    GP_LOCKED(&pool->lock);
     while (pool->busy_count > 0)
         pthread_cond_wait(&pool->returned, &pool->lock);
-    pthread_mutex_unlock(&pool->lock);
+}
+
+static void free_everything(GpSlotPool *pool) {
+    gp_slot_pool_wait_until_idle(pool);
     for (int i = 0; i < pool->count; i++)
         gp_slot_clear(&pool->slots[i]);
     g_queue_clear_full(&pool->plans, (GDestroyNotify)gp_plan_unref);
@@ -131,6 +131,7 @@ GpSlot *gp_slot_pool_take(GpSlotPool *pool, const GpFrame *frame, GError **error
         return NULL;
     }
     free_everything(pool);
+    gp_blocks_trim(pool->device, 0);
     return take_slot(pool, frame, error);
 }
 

@@ -18,6 +18,8 @@ void gp_slot_pool_free(GpSlotPool *pool);
 /* Waits for a slot and fits it to the frame. For one thread only. */
 GpSlot *gp_slot_pool_take(GpSlotPool *pool, const GpFrame *frame, GError **error);
 
+void gp_slot_pool_wait_until_idle(GpSlotPool *pool);
+
 /* From any thread. */
 void gp_slot_pool_give_back(GpSlotPool *pool, GpSlot *slot);
 

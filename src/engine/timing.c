@@ -79,6 +79,8 @@ typedef struct {
     GpSource base;
     GpLayout layout;
     GPtrArray *filled;
+    const GpDevice *device;
+    size_t allocations;
     uint64_t round; /* a frame for each slot */
     uint64_t seq, steady_from;
     gint64 deadline;
@@ -101,10 +103,14 @@ static bool read_random(GpSource *base, void *data, GError **error) {
     RandomSource *source = (RandomSource *)base;
     gint64 now = g_get_monotonic_time();
     g_array_append_val(source->turns, now);
-    if (g_ptr_array_find(source->filled, data, NULL))
+    size_t allocations = gp_memory_use(source->device).allocations;
+    if (!g_ptr_array_find(source->filled, data, NULL)) {
+        fill_random(&source->layout, data);
+        g_ptr_array_add(source->filled, data);
+    } else if (allocations == source->allocations) {
         return true;
-    fill_random(&source->layout, data);
-    g_ptr_array_add(source->filled, data);
+    }
+    source->allocations = allocations;
     source->steady_from = source->seq + 2 * source->round;
     source->deadline = g_get_monotonic_time() + (gint64)2 * LONG_ENOUGH_US;
     return true;
@@ -112,6 +118,10 @@ static bool read_random(GpSource *base, void *data, GError **error) {
 
 static bool discard(GpSink *sink, const GpFrame *frame, GpTicket *ticket, GError **error) {
     return true;
+}
+
+static void close_discarder(GpSink *sink) {
+    g_free(sink);
 }
 
 static void keep_first_failure(void *data, uint64_t seq, const char *input, const char *reason) {
@@ -122,21 +132,28 @@ static void keep_first_failure(void *data, uint64_t seq, const char *input, cons
 static bool time_streamed(const GpPipeline *pipeline, const GpFrame *frame, GpDevice *device,
                           int slots, GpTiming *timing, GError **error) {
     static const GpSourceType source_type = {.next = next_random, .read = read_random};
-    static const GpSinkType sink_type = {.write = discard};
+    static const GpSinkType sink_type = {.write = discard, .close = close_discarder};
     g_autoptr(GPtrArray) filled = g_ptr_array_new();
     g_autoptr(GArray) turns = g_array_new(FALSE, FALSE, sizeof(gint64));
-    RandomSource source = {
-        {&source_type}, frame->layout, filled, .round = (uint64_t)slots, .turns = turns};
-    GpSink sink = {&sink_type};
-    GpSink *sinks[GP_MAX_SINKS];
-    for (int i = 0; i < GP_MAX_SINKS; i++)
-        sinks[i] = &sink;
+    RandomSource source = {{&source_type},           frame->layout, filled, device,
+                           .round = (uint64_t)slots, .turns = turns};
     g_autofree char *failure = NULL;
     GpAccounts accounts;
     gp_accounts_init(&accounts, keep_first_failure, &failure);
-    GpEngineSetup setup = {pipeline, device, slots, &source.base, sinks, NULL, &accounts};
-    GpEngine *engine = gp_engine_start(&setup, error);
-    if (!engine || !gp_engine_finish(engine, error))
+    GpOutlet *outlets[GP_MAX_SINKS] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < pipeline->sink_count; i++) {
+        GpSink *sink = g_memdup2(&(GpSink){.type = &sink_type}, sizeof *sink);
+        ok = (outlets[i] = gp_outlet_new(sink, (GpSinkQueue){GP_SINK_BLOCKS, 256 << 20}, device,
+                                         &accounts, error));
+    }
+    GpEngineSetup setup = {pipeline,     device,  slots,
+                           &source.base, outlets, &(GpIoContext){.accounts = &accounts}};
+    GpEngine *engine = ok ? gp_engine_start(&setup, error) : NULL;
+    ok = engine && gp_engine_finish(engine, error);
+    for (int i = 0; i < pipeline->sink_count; i++)
+        gp_outlet_free(outlets[i]);
+    if (!ok)
         return false;
     if (failure)
         return gp_fail(error, GP_ERROR_DATA, "%s", failure);

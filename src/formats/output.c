@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static char *temporary_name(const char *path) {
@@ -29,18 +30,69 @@ bool gp_output_open(GpOutput *output, const char *path, GError **error) {
     }
     if (fd < 0)
         return gp_fail_errno(error, "write", path);
-    *output = (GpOutput){g_strdup(path), g_steal_pointer(&temporary), fd};
+    *output = (GpOutput){g_strdup(path), g_steal_pointer(&temporary), fd, NULL};
     return true;
 }
 
-bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error) {
+/* Returns errno, or 0. */
+static int write_all(int fd, const char *data, size_t bytes) {
     for (size_t done = 0; done < bytes;) {
-        ssize_t written = write(output->fd, (const char *)data + done, bytes - done);
+        ssize_t written = write(fd, data + done, bytes - done);
         if (written < 0 && errno != EINTR)
-            return gp_fail_errno(error, "write", output->path);
+            return errno;
         done += (size_t)MAX(written, 0);
     }
-    return true;
+    return 0;
+}
+
+bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error) {
+    if (output->record)
+        return g_string_append_len(output->record, data, (gssize)bytes);
+    return write_all(output->fd, data, bytes) == 0 || gp_fail_errno(error, "write", output->path);
+}
+
+bool gp_output_let_grow(GpOutput *output, GError **error) {
+    output->record = g_string_new(NULL);
+    return fcntl(output->fd, F_SETFL, O_APPEND) == 0 || gp_fail_errno(error, "write", output->path);
+}
+
+/* SIGKILL cuts a write short between two pages, and Linux has no atomic append. So the write is
+ * made by a child that shares this memory and that a kill of this process leaves to finish. */
+static int write_in_child(int fd, const char *data, size_t bytes) {
+    int status = 0;
+    pid_t child = vfork(); // NOLINT(*vfork): a fork would copy the page tables of every frame
+    if (child == 0)
+        _exit(write_all(fd, data, bytes)); // NOLINT(*Vfork): it makes system calls only
+    if (child < 0)
+        return write_all(fd, data, bytes);
+    while (waitpid(child, &status, 0) < 0)
+        if (errno != EINTR)
+            return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+bool gp_output_append(GpOutput *output, bool sync, GError **error) {
+    enum { PAGE_BYTES = 4096 };
+    GString *record = output->record;
+    off_t whole = lseek(output->fd, 0, SEEK_END);
+    bool in_one_page = (size_t)whole % PAGE_BYTES + record->len <= PAGE_BYTES;
+    int cause = whole < 0 ? errno
+                          : (in_one_page ? write_all : write_in_child)(output->fd, record->str,
+                                                                       record->len);
+    g_string_truncate(record, 0);
+    if (!cause && sync && fdatasync(output->fd) != 0)
+        cause = errno;
+    if (!cause)
+        return true;
+    if (ftruncate(output->fd, whole) == 0)
+        errno = cause;
+    return gp_fail_errno(error, "write", output->path);
+}
+
+bool gp_output_is_in_place(const GpOutput *output) {
+    struct stat named, own;
+    return stat(output->path, &named) == 0 && fstat(output->fd, &own) == 0 &&
+           named.st_dev == own.st_dev && named.st_ino == own.st_ino;
 }
 
 /* Fails with EEXIST rather than replace anything. */
@@ -138,6 +190,8 @@ void gp_output_close(GpOutput *output) {
     if (output->temporary)
         unlink(output->temporary);
     close(output->fd);
+    if (output->record)
+        g_string_free(output->record, TRUE);
     g_free(output->temporary);
     g_free(output->path);
     *output = (GpOutput){0};

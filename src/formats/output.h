@@ -10,6 +10,7 @@ typedef struct {
     char *path;      /* NULL when closed */
     char *temporary; /* NULL if the file has no name */
     int fd;
+    GString *record; /* of a file that grows: what has been written since the last append */
 } GpOutput;
 
 /* Creates the folders on the way. */
@@ -19,6 +20,14 @@ bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **
 /* Gives the file its name. GP_NUMBER takes the first free one of a.tif, a_1.tif, a_2.tif... and
  * updates `path`. With `sync`, the file and its name are on the disk when this returns. */
 bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError **error);
+
+/* Lets a committed file grow. From now on, what is written reaches it only with the next append,
+ * and then whole or not at all. */
+bool gp_output_let_grow(GpOutput *output, GError **error);
+bool gp_output_append(GpOutput *output, bool sync, GError **error);
+
+/* Whether a committed file still has its name. */
+bool gp_output_is_in_place(const GpOutput *output);
 
 /* a.tif for 0, then a_1.tif and so on. */
 char *gp_numbered_name(const char *path, size_t number);

@@ -111,6 +111,7 @@ static size_t count_bytes(const char *path) {
 const GpWriterType gp_raw_writer = {.extensions = {".raw"},
                                     .size = sizeof(GpWriter),
                                     .appends = true,
+                                    .grows = true,
                                     .write = write_raw,
                                     .records_for = bytes_for,
                                     .count_records = count_bytes};

@@ -139,6 +139,7 @@ static void close_csv(GpWriter *writer) {
 const GpWriterType gp_csv_writer = {.extensions = {".csv"},
                                     .size = sizeof(TableWriter),
                                     .appends = true,
+                                    .grows = true,
                                     .accepts = csv_accepts,
                                     .write = write_csv,
                                     .admits = csv_admits,
@@ -202,6 +203,7 @@ static size_t jsonl_lines_for(const GpFrame *frame, bool is_first) {
 const GpWriterType gp_jsonl_writer = {.extensions = {".jsonl"},
                                       .size = sizeof(GpWriter),
                                       .appends = true,
+                                      .grows = true,
                                       .write = write_jsonl,
                                       .records_for = jsonl_lines_for,
                                       .count_records = count_lines};

@@ -16,8 +16,8 @@ char *gp_to_utf8(const char *text) {
 }
 
 json_t *gp_json_text(const char *text) {
-    g_autofree char *valid = gp_to_utf8(text);
-    return json_string(valid);
+    g_autofree char *valid = text ? gp_to_utf8(text) : NULL;
+    return valid ? json_string(valid) : json_null();
 }
 
 const char *gp_json_text_at(const json_t *array, size_t index) {

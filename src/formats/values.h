@@ -5,7 +5,7 @@
 
 /* Text that is not UTF-8 is taken as Windows-1252. */
 char *gp_to_utf8(const char *text);
-json_t *gp_json_text(const char *text);
+json_t *gp_json_text(const char *text); /* null for NULL */
 
 /* An array's string, or "" for anything else. */
 const char *gp_json_text_at(const json_t *array, size_t index);

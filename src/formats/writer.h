@@ -17,6 +17,7 @@ struct GpWriterType {
     const char *extensions[3];
     size_t size;
     bool appends;                                            /* a file can hold several frames */
+    bool grows;                                              /* and is valid after each of them */
     bool (*accepts)(const GpLayout *layout, GError **error); /* optional */
     bool (*write)(GpWriter *writer, const GpFrame *frame, GError **error);
 

@@ -3,28 +3,34 @@
 
 #include <string.h>
 
+enum { AUTO = GP_NUMBER + 1 };
+
 typedef struct {
+    GpSinkQueue queue;
     GpTemplate *path;
-    GpIfExists if_exists;
+    int if_exists; /* a GpIfExists, or AUTO */
     bool sync;
 } Options;
 
-static const char *const if_exists_choices[] = {"replace", "skip", "fail", "number", NULL};
+static const char *const if_exists_choices[] = {"replace", "skip", "fail", "number", "auto", NULL};
 
 static const GpOption options[] = {
     {GP_OPTION(Options, path, OUTPUT), .required = true,
      .help = "The file, with placeholders. Its extension chooses the format."},
-    {GP_OPTION(Options, if_exists, CHOICE), .fallback = "replace", .choices = if_exists_choices,
+    {GP_OPTION(Options, if_exists, CHOICE), .fallback = "auto", .choices = if_exists_choices,
      .help = "What to do about a file from before the run. `number` writes a_1.tif, a_2.tif and so "
-             "on."},
+             "on. `auto` is replace under `run` and number under `serve`."},
     {GP_OPTION(Options, sync, BOOL), .fallback = "false",
      .help = "Wait until each file is on the disk, so that it survives a power cut."},
+    GP_SINK_QUEUE_OPTIONS,
     {0}};
 
 typedef struct {
     GpSink base;
     const Options *options;
     GpLedger *ledger;
+    GpIfExists if_exists;
+    bool serving;
     /* The file that consecutive frames share. Without a writer, it is skipped or has failed. */
     char *path;
     GpWriter *writer;
@@ -36,8 +42,8 @@ static bool accepts(const GpWriterType *type, const GpLayout *layout, GError **e
     return type && (!layout || !type->accepts || type->accepts(layout, error));
 }
 
-static const char *destination(const void *parsed) {
-    return gp_template_node(((const Options *)parsed)->path)->text;
+static char *destination(const void *parsed) {
+    return g_strdup(gp_template_node(((const Options *)parsed)->path)->text);
 }
 
 static char *path_for(const void *parsed, const GpFrame *frame) {
@@ -45,7 +51,7 @@ static char *path_for(const void *parsed, const GpFrame *frame) {
 }
 
 static bool check(const void *parsed, const GpLayout *layout, GError **error) {
-    const char *path = destination(parsed);
+    g_autofree char *path = destination(parsed);
     bool extension_varies = g_str_has_suffix(path, "}") && strstr(path, "{meta.");
     return extension_varies || accepts(gp_writer_type(path, error), layout, error);
 }
@@ -55,6 +61,10 @@ static GpSink *open_sink(const void *parsed, const GpIoContext *context, GError 
     sink->base.type = &gp_file_sink;
     sink->options = parsed;
     sink->ledger = context->ledger;
+    sink->serving = context->serving;
+    sink->if_exists = sink->options->if_exists != AUTO ? sink->options->if_exists
+                      : sink->serving                  ? GP_NUMBER
+                                                       : GP_REPLACE;
     sink->tickets = g_ptr_array_new_with_free_func((GDestroyNotify)gp_ticket_unref);
     return &sink->base;
 }
@@ -69,9 +79,8 @@ static void settle_tickets(FileSink *sink) {
 
 static void finish_file(GpSink *base) {
     FileSink *sink = (FileSink *)base;
-    if (sink->writer)
-        gp_writer_commit(sink->writer, sink->options->if_exists, sink->options->sync,
-                         &sink->failure);
+    if (sink->writer && !sink->writer->output.record)
+        gp_writer_commit(sink->writer, sink->if_exists, sink->options->sync, &sink->failure);
     settle_tickets(sink);
     g_clear_error(&sink->failure);
     g_clear_pointer(&sink->path, g_free);
@@ -79,7 +88,9 @@ static void finish_file(GpSink *base) {
 
 static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *frame,
                        GError **error) {
-    GpIfExists if_exists = sink->options->if_exists;
+    GpIfExists if_exists = sink->if_exists;
+    if (!gp_ledger_check_unwatched(sink->ledger, sink->path, error))
+        return false;
     g_autofree char *companion = type->companion ? type->companion(sink->path, frame) : NULL;
     const char *paths[] = {sink->path, companion, NULL};
     for (const char **path = paths; *path && if_exists != GP_NUMBER; path++) {
@@ -95,25 +106,59 @@ static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *
     return sink->writer != NULL;
 }
 
+/* A service cannot wait for someone to mend its file, so it starts another. */
+static bool needs_new_file(const FileSink *sink, const GpFrame *frame) {
+    GpWriter *writer = sink->writer;
+    return !writer || (writer->output.record && !gp_output_is_in_place(&writer->output)) ||
+           (sink->if_exists == GP_NUMBER && writer->type->admits &&
+            !writer->type->admits(writer, frame, NULL));
+}
+
+/* The file gets its name with its first frame, and each frame is out at once. */
+static bool grow_file(FileSink *sink, const GpFrame *frame, GError **error) {
+    GpWriter *writer = sink->writer;
+    bool sync = sink->options->sync, ok = writer->type->write(writer, frame, error);
+    if (writer->output.record)
+        return ok && gp_output_append(&writer->output, sync, error);
+    ok = ok && gp_writer_commit(writer, sink->if_exists, sync, error) &&
+         gp_output_let_grow(&writer->output, error);
+    if (!ok)
+        g_clear_pointer(&sink->writer, gp_writer_close);
+    return ok;
+}
+
 static bool write_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GError **error) {
     FileSink *sink = (FileSink *)base;
     g_autofree char *path = gp_template_fill(sink->options->path, frame, error);
     const GpWriterType *type = path ? gp_writer_type(path, error) : NULL;
     if (!accepts(type, &frame->layout, error))
         return false;
-    if (g_strcmp0(path, sink->path) != 0) {
+    if (g_strcmp0(path, sink->path) != 0 || (sink->serving && needs_new_file(sink, frame))) {
         finish_file(base);
         sink->path = g_steal_pointer(&path);
         start_file(sink, type, frame, &sink->failure);
     }
     if (sink->writer && type->admits && !type->admits(sink->writer, frame, error))
         return false;
+    if (sink->writer && sink->serving && type->grows)
+        return grow_file(sink, frame, error);
     g_ptr_array_add(sink->tickets, gp_ticket_ref(ticket));
     if (!sink->writer || !type->write(sink->writer, frame, &sink->failure))
         settle_tickets(sink);
     if (!type->appends)
         finish_file(base);
     return true;
+}
+
+static void hand_over(GpSink *base, GpSink *next) {
+    FileSink *sink = (FileSink *)base, *successor = (FileSink *)next;
+    if (sink->if_exists != successor->if_exists)
+        return;
+    successor->path = g_steal_pointer(&sink->path);
+    successor->writer = g_steal_pointer(&sink->writer);
+    GPtrArray *none = successor->tickets;
+    successor->tickets = sink->tickets;
+    sink->tickets = none;
 }
 
 static void close_sink(GpSink *base) {
@@ -132,5 +177,6 @@ const GpSinkType gp_file_sink = {
     .open = open_sink,
     .write = write_frame,
     .end_series = finish_file,
+    .hand_over = hand_over,
     .close = close_sink,
 };

@@ -1,4 +1,8 @@
 #include "io/sink.h"
 
-const GpComponent *const gp_source_registry[] = {&gp_file_source.component, NULL};
-const GpComponent *const gp_sink_registry[] = {&gp_file_sink.component, NULL};
+const char *const gp_sink_policies[] = {"block", "drop", NULL};
+
+const GpComponent *const gp_source_registry[] = {
+    &gp_file_source.component, &gp_watch_source.component, &gp_zmq_source.component, NULL};
+const GpComponent *const gp_sink_registry[] = {&gp_file_sink.component, &gp_zmq_sink.component,
+                                               NULL};

@@ -1,6 +1,7 @@
 /* Where frames come from. A source announces a frame, then reads it straight into a slot. */
 #pragma once
 
+#include "core/accounts.h"
 #include "core/component.h"
 #include "io/ledger.h"
 
@@ -24,7 +25,9 @@ typedef struct {
 typedef enum {
     GP_NEXT_FRAME,
     GP_NEXT_BAD_FRAME, /* it has a seq and perhaps an input, and the error says what is wrong */
-    GP_NEXT_END,
+    GP_NEXT_END,       /* of a series */
+    GP_NEXT_NOTHING,   /* a live source was woken */
+    GP_NEXT_CLOSED, /* it was stopped and has no more; or it has broken, and the error says how */
 } GpNext;
 
 typedef struct GpSourceType GpSourceType;
@@ -34,11 +37,17 @@ typedef struct {
     const GpSourceType *type;
 } GpSource;
 
-/* What sources and sinks are opened with. It and their options outlive them. */
+/* What sources and sinks are opened with. What it points to, and their options, outlive them. */
 typedef struct {
     const char *pipeline_name;
     GpLedger *ledger;
+    GpAccounts *accounts;
+    bool serving; /* series follow each other without end */
 } GpIoContext;
+
+typedef struct {
+    size_t frames, bytes;
+} GpBacklog;
 
 struct GpSourceType {
     GpComponent component;
@@ -48,9 +57,27 @@ struct GpSourceType {
     /* The data of the frame last announced. A frame that has failed is never read. */
     bool (*read)(GpSource *source, void *data, GError **error);
     void (*close)(GpSource *source);
+
+    /* Optional. A warning is text to free, or NULL. */
+    bool (*check)(const void *options, GError **error);
+    char *(*warning)(const void *options);
+
+    /* A live source waits in `next`, and has all of these. It counts its frames in by itself. */
+    GpTicket *(*take_ticket)(GpSource *source); /* of the frame last announced */
+    /* From any thread: */
+    void (*wake)(GpSource *source);
+    void (*stop)(GpSource *source);
+    GpBacklog (*backlog)(GpSource *source);
+    bool (*can_adopt)(GpSource *source, const void *options);
+    /* Goes on with other options, between two frames. */
+    void (*adopt)(GpSource *source, const void *options);
 };
 
-extern const GpSourceType gp_file_source;
+static inline bool gp_source_is_live(const GpSourceType *type) {
+    return type->wake != NULL;
+}
+
+extern const GpSourceType gp_file_source, gp_watch_source, gp_zmq_source;
 extern const GpComponent *const gp_source_registry[];
 
 /* Gives the frame the default meta that it lacks. */

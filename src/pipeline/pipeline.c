@@ -1,5 +1,6 @@
 #include "pipeline/pipeline.h"
 
+#include "core/log.h"
 #include "core/yaml_reader.h"
 #include "pipeline/variables.h"
 
@@ -50,12 +51,21 @@ static bool parse_options(const GpPipeline *pipeline, const Entry *entry, const 
                             extra, &resolver, *options, error);
 }
 
-/* A copy of `options`, which may be null, with another path. It takes `path`. */
-static GpNode *with_path(const GpNode *options, GpNode *path) {
+static bool has_option(const GpComponent *component, const char *name) {
+    const GpOption *option = component->options;
+    while (option->name && strcmp(option->name, name) != 0)
+        option++;
+    return option->name != NULL;
+}
+
+/* A copy of `options`, which may be null, with another path. It takes `path`. Unless `only_for` is
+ * NULL, keys that it does not know are left out. */
+static GpNode *with_path(const GpNode *options, GpNode *path, const GpComponent *only_for) {
     GpNode *copy = gp_node_new(GP_NODE_MAP, path->place);
     for (size_t i = 0; options && options->kind == GP_NODE_MAP && i < gp_node_length(options); i++)
-        gp_node_set(copy, gp_node_ref(gp_node_key(options, i)),
-                    gp_node_ref(gp_node_item(options, i)));
+        if (!only_for || has_option(only_for, gp_node_key(options, i)->text))
+            gp_node_set(copy, gp_node_ref(gp_node_key(options, i)),
+                        gp_node_ref(gp_node_item(options, i)));
     gp_node_set(copy, gp_node_new_scalar("path", path->place), path);
     return copy;
 }
@@ -73,8 +83,13 @@ static bool load_source(GpPipeline *pipeline, char *const *inputs, GError **erro
         GpNode *paths = gp_node_new(GP_NODE_LIST, (GpPlace){"-i", 0, 0});
         for (char *const *input = inputs; *input; input++)
             gp_node_append(paths, gp_node_new_argument(*input, "-i"));
-        entry.options = replaced = with_path(entry.options, paths);
+        bool reads_files = has_option(entry.component, "path");
+        if (!reads_files)
+            entry.component = &gp_file_source.component;
+        entry.options = replaced =
+            with_path(entry.options, paths, reads_files ? NULL : entry.component);
     }
+    pipeline->source_place = entry.place;
     pipeline->source = (const GpSourceType *)entry.component;
     if (!parse_options(pipeline, &entry, NULL, (void **)&pipeline->source_options, error))
         return false;
@@ -83,7 +98,10 @@ static bool load_source(GpPipeline *pipeline, char *const *inputs, GError **erro
         return gp_fail_at(error, gp_node_get(entry.options, "axes")->place,
                           "axes '%s' do not fit a shape of %d sizes; give a letter for each",
                           layout->axes, layout->rank);
-    return true;
+    if (!pipeline->source->check || pipeline->source->check(pipeline->source_options, error))
+        return true;
+    gp_prefix_place(error, entry.place);
+    return false;
 }
 
 char *gp_pipeline_port_name(const GpPipeline *pipeline, GpPort port) {
@@ -235,7 +253,8 @@ static bool load_list(GpPipeline *pipeline, const char *key, size_t limit,
 
 static bool load_sinks(GpPipeline *pipeline, const GpOverrides *overrides, GError **error) {
     if (overrides->output) {
-        g_autoptr(GpNode) options = with_path(NULL, gp_node_new_argument(overrides->output, "-o"));
+        g_autoptr(GpNode) options =
+            with_path(NULL, gp_node_new_argument(overrides->output, "-o"), NULL);
         return add_sink(pipeline, &(Entry){&gp_file_sink.component, options, options->place},
                         error);
     }
@@ -249,8 +268,10 @@ static bool load_sinks(GpPipeline *pipeline, const GpOverrides *overrides, GErro
                       "there are no sinks; add sinks: [file: {path: ...}], or give -o");
 }
 
-static bool load_name(GpPipeline *pipeline, GError **error) {
+static bool load_name(GpPipeline *pipeline, const char *given, GError **error) {
     const GpNode *name = gp_node_get(pipeline->root, "name");
+    if (given)
+        return (pipeline->name = g_strdup(given));
     if (!gp_node_is_null(name)) {
         pipeline->name = g_strdup(name->text);
         return (name->text && name->text[0]) ||
@@ -265,8 +286,15 @@ static bool load_name(GpPipeline *pipeline, GError **error) {
 
 GpPipeline *gp_pipeline_load(const char *path, const GpOverrides *overrides, GError **error) {
     g_autoptr(GpNode) written = gp_yaml_load(path, error);
-    if (!written)
+    return written ? gp_pipeline_new(path, written, overrides, error) : NULL;
+}
+
+GpPipeline *gp_pipeline_new(const char *path, const GpNode *written, const GpOverrides *overrides,
+                            GError **error) {
+    if (gp_node_get(written, "pipelines")) {
+        gp_set_error_at(error, written->place, "this is a daemon's file; give it to `gpipe serve`");
         return NULL;
+    }
     if (written->kind != GP_NODE_MAP) {
         gp_set_error_at(error, written->place,
                         "this is not a pipeline; write a mapping with source, stages and sinks");
@@ -277,13 +305,31 @@ GpPipeline *gp_pipeline_load(const char *path, const GpOverrides *overrides, GEr
         return NULL;
     g_autoptr(GpPipeline) pipeline = g_new0(GpPipeline, 1);
     pipeline->path = g_strdup(path);
+    pipeline->written = gp_node_ref(written);
     pipeline->files = gp_file_uses_new();
-    pipeline->root = gp_expand_variables(written, overrides->settings, error);
-    bool ok = pipeline->root && load_name(pipeline, error) &&
+    pipeline->root = gp_expand_variables(written, overrides->variables, overrides->settings, error);
+    bool ok = pipeline->root && load_name(pipeline, overrides->name, error) &&
               (overrides->stages_only || load_source(pipeline, overrides->inputs, error)) &&
               load_list(pipeline, "stages", GP_MAX_STAGES, load_stage, error) &&
               load_sinks(pipeline, overrides, error);
     return ok ? g_steal_pointer(&pipeline) : NULL;
+}
+
+static void warn_at(GpPlace place, char *warning) {
+    if (warning)
+        gp_log(LOG_WARNING, place.file, "warning", "line %d: warning: %s", place.line, warning);
+    g_free(warning);
+}
+
+void gp_pipeline_warn(const GpPipeline *pipeline) {
+    if (pipeline->source->warning)
+        warn_at(pipeline->source_place, pipeline->source->warning(pipeline->source_options));
+    for (const GpSinkNode *sink = pipeline->sinks; sink < pipeline->sinks + pipeline->sink_count;
+         sink++)
+        for (const GpSinkNode *other = pipeline->sinks;
+             other < pipeline->sinks + pipeline->sink_count; other++)
+            if (sink->type->warning && sink->type == other->type)
+                warn_at(sink->place, sink->type->warning(sink->options, other->options));
 }
 
 static void free_options(const GpComponent *component, void *options) {
@@ -301,6 +347,7 @@ void gp_pipeline_free(GpPipeline *pipeline) {
     for (int i = 0; i < pipeline->sink_count; i++)
         free_options((const GpComponent *)pipeline->sinks[i].type, pipeline->sinks[i].options);
     g_array_unref(pipeline->files);
+    gp_node_unref(pipeline->written);
     gp_node_unref(pipeline->root);
     g_free(pipeline->name);
     g_free(pipeline->path);

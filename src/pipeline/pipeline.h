@@ -4,7 +4,7 @@
 #include "io/sink.h"
 #include "stages/stage.h"
 
-enum { GP_MAX_STAGES = 256, GP_MAX_SINKS = 64 };
+enum { GP_MAX_SINKS = 64 };
 
 /* An output of an earlier stage, or of the source. */
 typedef struct {
@@ -31,8 +31,9 @@ typedef struct {
 
 typedef struct {
     char *path, *name;
-    GpNode *root;
+    GpNode *written, *root; /* before and after variables are expanded */
     const GpSourceType *source;
+    GpPlace source_place;
     GpSourceDefaults *source_options; /* the start of the source's own options */
     int stage_count, sink_count;
     GpStageNode stages[GP_MAX_STAGES];
@@ -42,9 +43,11 @@ typedef struct {
     bool carries_state; /* a result depends on earlier frames */
 } GpPipeline;
 
-/* From the command line. Any of it may be NULL. */
+/* From the command line or the daemon's file. Any of it may be NULL. */
 typedef struct {
-    char **settings; /* NAME=VALUE */
+    char **settings;         /* NAME=VALUE */
+    const GpNode *variables; /* a map; settings come before it, and it before the file's vars */
+    const char *name;
     char **inputs;
     char *output;
     /* The caller brings frames and takes results: the source is left out, and each sink is just
@@ -53,9 +56,14 @@ typedef struct {
 } GpOverrides;
 
 GpPipeline *gp_pipeline_load(const char *path, const GpOverrides *overrides, GError **error);
+GpPipeline *gp_pipeline_new(const char *path, const GpNode *written, const GpOverrides *overrides,
+                            GError **error);
 void gp_pipeline_free(GpPipeline *pipeline);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpPipeline, gp_pipeline_free)
+
+/* Logs what is allowed but may not be meant. */
+void gp_pipeline_warn(const GpPipeline *pipeline);
 
 /* A stage with its options parsed and, unless the resolver defers them, its files loaded. */
 GpStage *gp_pipeline_make_stage(const GpStageNode *node, GpResolver *resolver, GError **error);

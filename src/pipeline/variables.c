@@ -8,7 +8,7 @@
 
 typedef struct {
     const GpNode *defaults; /* the file's vars */
-    GpNode *settings;       /* a map of those from the command line, which are taken literally */
+    GpNode *settings;       /* a map of those from outside the file, which are taken literally */
     GHashTable *used;       /* names */
     GPtrArray *expanding;   /* names, outermost first */
     size_t nodes, bytes;
@@ -64,6 +64,7 @@ static char *take_name(const char **cursor, GpPlace place, GError **error) {
 static GpNode *expand_scalar(Scope *scope, const GpNode *node, int depth, GError **error) {
     g_autoptr(GString) text = g_string_new(NULL);
     bool from_command_line = false;
+    GpPlace place = node->place;
     for (const char *c = node->text; *c;) {
         if (*c != '$' || c[1] == '$') {
             g_string_append_c(text, *c);
@@ -84,13 +85,15 @@ static GpNode *expand_scalar(Scope *scope, const GpNode *node, int depth, GError
             return NULL;
         }
         from_command_line |= text->len == 0 && value->from_command_line;
+        if (text->len == 0 && !value->from_command_line && value->place.file != place.file)
+            place = value->place; /* a path starts from the file that names it */
         g_string_append(text, value->text);
         if ((scope->bytes += strlen(value->text)) > (size_t)4 * GP_YAML_MAX_BYTES) {
             gp_set_error_at(error, node->place, "the variables expand too far; keep to 16 MiB");
             return NULL;
         }
     }
-    GpNode *result = gp_node_new_scalar(text->str, node->place);
+    GpNode *result = gp_node_new_scalar(text->str, place);
     result->quoted = node->quoted;
     result->from_command_line = from_command_line;
     return result;
@@ -104,8 +107,9 @@ static GpNode *expand(Scope *scope, const GpNode *node, int depth, GError **erro
         return NULL;
     }
     if (node->kind == GP_NODE_SCALAR)
-        return strchr(node->text, '$') ? expand_scalar(scope, node, depth, error)
-                                       : gp_node_ref(node);
+        return strchr(node->text, '$') && !node->from_command_line
+                   ? expand_scalar(scope, node, depth, error)
+                   : gp_node_ref(node);
     g_autoptr(GpNode) copy = gp_node_new(node->kind, node->place);
     for (size_t i = 0; i < gp_node_length(node); i++) {
         const GpNode *key = node->kind == GP_NODE_MAP ? gp_node_key(node, i) : NULL;
@@ -156,8 +160,12 @@ static bool add_settings(GpNode *map, char *const *settings, GError **error) {
     return true;
 }
 
-GpNode *gp_expand_variables(const GpNode *root, char *const *settings, GError **error) {
+GpNode *gp_expand_variables(const GpNode *root, const GpNode *variables, char *const *settings,
+                            GError **error) {
     g_autoptr(GpNode) given = gp_node_new(GP_NODE_MAP, root->place);
+    for (size_t i = 0; i < gp_node_length(variables); i++)
+        gp_node_set(given, gp_node_ref(gp_node_key(variables, i)),
+                    gp_node_ref(gp_node_item(variables, i)));
     g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) expanding = g_ptr_array_new();
     Scope scope = {gp_node_get(root, "vars"), given, used, expanding, 0, 0};

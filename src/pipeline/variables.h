@@ -4,5 +4,7 @@
 #include "core/node.h"
 
 /* A copy of `root` without its `vars` and with every variable expanded. `settings` holds
- * NAME=VALUE strings from the command line and ends with NULL; it may be NULL. */
-GpNode *gp_expand_variables(const GpNode *root, char *const *settings, GError **error);
+ * NAME=VALUE strings from the command line and ends with NULL; they come before the map
+ * `variables`. Either may be NULL. */
+GpNode *gp_expand_variables(const GpNode *root, const GpNode *variables, char *const *settings,
+                            GError **error);

@@ -5,10 +5,13 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import zmq
 from helpers import PROGRAM, ROOT
+from service_helpers import PATIENCE_S, Daemon, Process, write
 
 
 @functools.cache
@@ -75,3 +78,51 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"there is no real data in {folder}; GPIPE_TEST_DATA names its folder")
     return folder.resolve()
+
+
+@pytest.fixture
+def peer():
+    """Makes pyzmq sockets. Other keywords are socket options."""
+    context, sockets = zmq.Context(), []
+
+    def make(kind, connect=None, bind=None, **options):
+        sockets.append(made := context.socket(kind))
+        timeouts = {"rcvtimeo": PATIENCE_S * 1000, "sndtimeo": PATIENCE_S * 1000}
+        for name, value in (timeouts | options).items():
+            setattr(made, name, value)
+        made.bind(bind) if bind else made.connect(connect)
+        return made
+
+    yield make
+    for made in sockets:
+        made.close(0)
+    context.term()
+
+
+@pytest.fixture
+def background(gpipe):
+    """Starts gpipe with `call`, `run` or `serve`. A daemon that is left must stop cleanly."""
+    started = []
+
+    def keep(process):
+        started.append(process)
+        return process
+
+    def run(pipeline, *arguments):
+        write(path := f"p{len(started)}.yaml", pipeline)
+        return keep(Process("run", path, "--report=-", "--device", gpipe.device, *arguments))
+
+    yield SimpleNamespace(
+        call=lambda *arguments, **options: keep(Process(*arguments, **options)),
+        run=run,
+        serve=lambda files, **config: keep(Daemon(files, **{"device": gpipe.device} | config)),
+    )
+    try:
+        for process in started:
+            if isinstance(process, Daemon) and process.process.returncode is None:
+                process.stop()
+    finally:
+        for process in started:
+            process.process.kill()
+            process.process.wait()
+            print(process.log[-3000:])

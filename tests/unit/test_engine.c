@@ -66,15 +66,17 @@ static bool check_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GE
     return true;
 }
 
+static void leave_open(GpSink *sink) {}
+
 typedef struct {
     GpCounts counts;
     size_t delivered;
     bool device_held;
 } Outcome;
 
-static Outcome run(CountingSource source, int slots, size_t wait_for_reads) {
+static Outcome run(CountingSource source, int slots, size_t wait_for_reads, size_t queue_bytes) {
     static const GpSourceType source_type = {.next = next_frame, .read = read_frame};
-    static const GpSinkType sink_type = {.write = check_frame};
+    static const GpSinkType sink_type = {.write = check_frame, .close = leave_open};
     const char *path = scratch_path("p.yaml");
     assert_ok(g_file_set_contents(path,
                                   "stages: [corner_turn, magnitude, corner_turn]\n"
@@ -84,40 +86,56 @@ static Outcome run(CountingSource source, int slots, size_t wait_for_reads) {
         gp_pipeline_load(path, &(GpOverrides){.stages_only = true}, &problem);
     assert_ok(pipeline);
     source.base.type = &source_type;
-    CheckingSink last = {{&sink_type}, &source, -1, .wait_for_reads = wait_for_reads};
-    CheckingSink first = {{&sink_type}, &source, .sign = 1};
-    GpSink *sinks[] = {&last.base, &first.base};
+    CheckingSink last = {{.type = &sink_type}, &source, -1, .wait_for_reads = wait_for_reads};
+    CheckingSink first = {{.type = &sink_type}, &source, .sign = 1};
     GpAccounts accounts;
     gp_accounts_init(&accounts, NULL, NULL);
-    GpEngineSetup setup = {pipeline, device, slots, &source.base, sinks, NULL, &accounts};
+    GpSinkQueue limits = {GP_SINK_BLOCKS, queue_bytes};
+    GpOutlet *outlets[] = {gp_outlet_new(&last.base, limits, device, &accounts, &problem),
+                           gp_outlet_new(&first.base, limits, device, &accounts, &problem)};
+    GpEngineSetup setup = {pipeline,     device,  slots,
+                           &source.base, outlets, &(GpIoContext){.accounts = &accounts}};
     GpEngine *engine = gp_engine_start(&setup, &problem);
     assert_ok(engine);
     bool device_held = gp_engine_finish(engine, &problem);
+    gp_outlet_free(outlets[0]);
+    gp_outlet_free(outlets[1]);
+    gp_blocks_trim(device, 0);
     GpCounts counts = gp_accounts_read(&accounts);
     ck_assert_uint_eq(last.wrong + first.wrong, 0);
     ck_assert_uint_eq(last.frames, first.frames);
     ck_assert_uint_eq(counts.in, counts.out + counts.failed);
-    ck_assert_uint_eq(device->used_bytes, 0);
+    ck_assert_uint_eq(device->memory.device_bytes + device->memory.pinned_bytes, 0);
     return (Outcome){counts, last.frames, device_held};
 }
 
 START_TEST(results_are_right_and_in_order) {
     /* More shapes than plans are cached. */
-    Outcome outcome = run((CountingSource){.frames = 60, .shapes = 11}, 1 + 2 * _i, 0);
+    Outcome outcome = run((CountingSource){.frames = 60, .shapes = 11}, 1 + 2 * _i, 0, 1 << 20);
     ck_assert_uint_eq(outcome.counts.out, 60);
     ck_assert_uint_eq(outcome.delivered, 60);
 }
 END_TEST
 
 START_TEST(reading_runs_ahead_of_a_busy_sink_and_reuses_its_buffers) {
-    size_t before = device->allocations;
-    ck_assert_uint_eq(run((CountingSource){.frames = 50, .shapes = 1}, 4, 4).counts.out, 50);
-    ck_assert_uint_eq(device->allocations - before, 8); /* a pinned and a device buffer a slot */
+    size_t before = device->memory.allocations;
+    ck_assert_uint_eq(run((CountingSource){.frames = 50, .shapes = 1}, 4, 4, 1).counts.out, 50);
+    ck_assert_uint_eq(device->memory.allocations - before,
+                      12); /* two pinned and a device buffer a slot */
+}
+END_TEST
+
+START_TEST(a_sink_that_falls_behind_holds_no_slot_and_few_pinned_buffers) {
+    size_t before = device->memory.allocations;
+    ck_assert_uint_eq(run((CountingSource){.frames = 100, .shapes = 1}, 2, 100, 1 << 30).counts.out,
+                      100);
+    ck_assert_uint_le(device->memory.allocations - before, 2 * 3 + 2 * 8);
 }
 END_TEST
 
 START_TEST(a_bad_frame_fails_alone) {
-    Outcome outcome = run((CountingSource){.frames = 30, .shapes = 2, .bad_every = 5}, 3, 0);
+    Outcome outcome =
+        run((CountingSource){.frames = 30, .shapes = 2, .bad_every = 5}, 3, 0, 1 << 20);
     ck_assert_uint_eq(outcome.counts.failed, 6);
     ck_assert_uint_eq(outcome.delivered, 24);
 }
@@ -126,7 +144,7 @@ END_TEST
 START_TEST(short_memory_costs_slots_before_frames) {
     /* A slot takes two arrays: 0.69 MiB at 300 rows, 0.80 at 350, 0.92 at 400 and 1.03 at 450. */
     device->limit_bytes = 1 << 20;
-    Outcome outcome = run((CountingSource){.frames = 20, .shapes = 4}, 4, 0);
+    Outcome outcome = run((CountingSource){.frames = 20, .shapes = 4}, 4, 0, 1 << 20);
     device->limit_bytes = 0;
     ck_assert_uint_eq(outcome.counts.out, 15);
     ck_assert_uint_eq(outcome.counts.failed, 5);
@@ -147,7 +165,7 @@ START_TEST(a_broken_device_ends_the_run_with_every_frame_counted) {
     failing.finish = finish_until_broken;
     finishes_left = 7;
     device->backend = &failing;
-    Outcome outcome = run((CountingSource){.frames = 1000, .shapes = 1}, 4, 0);
+    Outcome outcome = run((CountingSource){.frames = 1000, .shapes = 1}, 4, 0, 1 << 20);
     device->backend = real_backend;
     ck_assert(!outcome.device_held);
     ck_assert_str_eq(problem->message, "broken");
@@ -159,6 +177,7 @@ END_TEST
 void add_engine_tests(Suite *suite) {
     add_device_test(suite, results_are_right_and_in_order, 3);
     add_device_test(suite, reading_runs_ahead_of_a_busy_sink_and_reuses_its_buffers, 1);
+    add_device_test(suite, a_sink_that_falls_behind_holds_no_slot_and_few_pinned_buffers, 1);
     add_device_test(suite, a_bad_frame_fails_alone, 1);
     add_device_test(suite, short_memory_costs_slots_before_frames, 1);
     add_device_test(suite, a_broken_device_ends_the_run_with_every_frame_counted, 1);

@@ -1,0 +1,125 @@
+/* A pipeline from a file source to a zmq sink, made from flags. */
+#include "cli/cli.h"
+#include "cli/remote.h"
+#include "cli/runner.h"
+
+#include <math.h>
+
+static char *topic, *dtype, *shape, *axes, *stack;
+static double rate;
+static int repeats = 1;
+static gboolean no_end;
+
+static const GOptionEntry flags[] = {
+    {"topic", 0, 0, G_OPTION_ARG_FILENAME, &topic, "Put this before each header", "TOPIC"},
+    {"rate", 0, 0, G_OPTION_ARG_DOUBLE, &rate, "Send this many frames a second", "HZ"},
+    {"repeat", 0, 0, G_OPTION_ARG_INT, &repeats, "Send the files N times; 0 for ever", "N"},
+    {"no-end", 0, 0, G_OPTION_ARG_NONE, &no_end, "Leave the series open", NULL},
+    {"dtype", 0, 0, G_OPTION_ARG_FILENAME, &dtype, "The type of raw files", "TYPE"},
+    {"shape", 0, 0, G_OPTION_ARG_FILENAME, &shape, "Their shape, such as auto,2048", "SIZES"},
+    {"axes", 0, 0, G_OPTION_ARG_FILENAME, &axes, "Their axes, such as byx", "LETTERS"},
+    {"stack", 0, 0, G_OPTION_ARG_FILENAME, &stack, "With z, a file's pages are one frame", "z"},
+    {0}};
+
+/* The files, paced and repeated. */
+typedef struct {
+    GpSource base;
+    GpSource *files;
+    const GpPipeline *pipeline;
+    int rounds;
+    uint64_t seq;
+    double due_us;
+    bool had_bad_frame;
+} Replay;
+
+static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
+    enum { LONGEST_SLEEP_US = 100000 };
+    Replay *replay = (Replay *)base;
+    double now = (double)g_get_monotonic_time();
+    if (now < replay->due_us) {
+        g_usleep((gulong)fmin(replay->due_us - now, LONGEST_SLEEP_US));
+        return GP_NEXT_NOTHING;
+    }
+    GpNext next = replay->files->type->next(replay->files, frame, error);
+    if (next != GP_NEXT_END) {
+        /* After a hold-up it goes on at the rate, and does not make up for it in a burst. */
+        replay->due_us =
+            rate > 0 ? fmax(replay->due_us + 1e6 / rate, replay->seq ? now : now + 1e6 / rate) : 0;
+        replay->had_bad_frame |= next == GP_NEXT_BAD_FRAME;
+        frame->seq = replay->seq++;
+        return next;
+    }
+    if (replay->had_bad_frame || (repeats > 0 && ++replay->rounds == repeats))
+        return no_end ? GP_NEXT_CLOSED : GP_NEXT_END;
+    replay->files->type->close(replay->files);
+    replay->files =
+        gp_file_source.open(replay->pipeline->source_options,
+                            &(GpIoContext){.pipeline_name = replay->pipeline->name}, error);
+    return GP_NEXT_NOTHING;
+}
+
+static bool read_frame(GpSource *base, void *data, GError **error) {
+    GpSource *files = ((Replay *)base)->files;
+    return files->type->read(files, data, error);
+}
+
+static void close_replay(GpSource *base) {
+    GpSource *files = ((Replay *)base)->files;
+    files->type->close(files);
+    g_free(base);
+}
+
+static GpNode *part(const char *name, GpNode *options) {
+    GpNode *map = gp_argument_map();
+    gp_set_arguments(map, name, options);
+    return map;
+}
+
+static GpPipeline *make_pipeline(char **arguments, GError **error) {
+    GpNode *source = gp_argument_map(), *sink = gp_remote_options(arguments[0], "push");
+    g_auto(GStrv) sizes = shape ? g_strsplit_set(shape, ",x", -1) : NULL;
+    gp_set_arguments(source, "path", gp_argument_list(arguments + 1));
+    gp_set_arguments(source, "shape", gp_argument_list(sizes));
+    gp_set_argument(source, "dtype", dtype);
+    gp_set_argument(source, "axes", axes);
+    gp_set_argument(source, "stack", stack);
+    gp_set_argument(sink, "topic", topic);
+    gp_set_argument(sink, "wait_for",
+                    g_ascii_strcasecmp(gp_node_get(sink, "socket")->text, "pub") == 0 ? "1" : NULL);
+    gp_set_argument(sink, "queue_bytes", "64M");
+    GpNode *sinks = gp_argument_list((char *[]){NULL});
+    gp_node_append(sinks, part("zmq", sink));
+    g_autoptr(GpNode) root = part("source", part("file", source));
+    gp_set_arguments(root, "sinks", sinks);
+    return gp_pipeline_new("", root, &(GpOverrides){.name = g_get_prgname()}, error);
+}
+
+static int send_files(char **arguments, GError **error) {
+    static const GpSourceType replay_type = {
+        .next = next_frame, .read = read_frame, .close = close_replay};
+    if (!(rate >= 0) || repeats < 0) {
+        gp_set_error(error, GP_ERROR_CONFIG, "--rate and --repeat cannot be negative");
+        return GP_EXIT_WRONG_USE;
+    }
+    g_auto(GpReport) report;
+    gp_report_init(&report);
+    GpAccounts accounts;
+    gp_accounts_init(&accounts, gp_report_failure, &report);
+    g_autoptr(GpPipeline) pipeline = make_pipeline(arguments, error);
+    g_autoptr(GpDevice) device = pipeline ? gp_device_open("cpu", NULL, error) : NULL;
+    g_auto(GpEnds) ends;
+    gp_ends_init(&ends, device, &accounts, false);
+    if (!device || !gp_ends_open(&ends, pipeline, error))
+        return gp_exit_status(error);
+    ends.source =
+        g_memdup2(&(Replay){{&replay_type}, ends.source, .pipeline = pipeline}, sizeof(Replay));
+    return gp_run_to_end(pipeline, device, &ends, &report, error) &&
+                   gp_accounts_read(&accounts).failed == 0
+               ? GP_EXIT_DONE
+               : GP_EXIT_FAILED;
+}
+
+const GpCommand gp_send_command = {
+    "send",    "ENDPOINT FILE...", "Send files as frames",
+    2,         G_MAXINT,           (const GOptionEntry *const[]){flags, gp_remote_flags, NULL},
+    send_files};

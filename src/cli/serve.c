@@ -1,0 +1,29 @@
+#include "cli/cli.h"
+#include "daemon/daemon.h"
+#include "daemon/journal.h"
+
+static bool run_daemon(const char *path, GError **error) {
+    g_autoptr(GpConfig) config =
+        gp_cli_check_device_flags(error) ? gp_config_load(path, error) : NULL;
+    g_autoptr(GPtrArray) pipelines = config ? gp_config_load_pipelines(config, error) : NULL;
+    g_autoptr(GpDevice) device = pipelines ? gp_cli_open_device(config->device, error) : NULL;
+    return device && gp_daemon_run(g_steal_pointer(&config), g_steal_pointer(&pipelines), device,
+                                   gp_cli_slots, error);
+}
+
+static int serve(char **arguments, GError **unused) {
+    gp_use_journal_if_connected();
+    g_autoptr(GError) error = NULL;
+    if (gp_daemon_catch_signals(&error) && run_daemon(arguments[0], &error))
+        return GP_EXIT_DONE;
+    if (error->code == GP_ERROR_CONFIG)
+        gp_say("%s", error->message);
+    else
+        gp_log(LOG_CRIT, "gpipe", "exit", "%s", error->message);
+    return gp_exit_status(&error);
+}
+
+const GpCommand gp_serve_command = {
+    "serve", "CONFIG", "Run pipelines as a service",
+    1,       1,        (const GOptionEntry *const[]){gp_device_flags, NULL},
+    serve};

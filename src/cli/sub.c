@@ -1,0 +1,159 @@
+#include "cli/cli.h"
+#include "cli/remote.h"
+#include "cli/runner.h"
+#include "formats/values.h"
+#include "io/receiver.h"
+
+#include <stdio.h>
+
+static char *output;
+static int most;
+static gboolean follow;
+
+static const GOptionEntry flags[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "Also save the frames, as a file sink would",
+     "PATH"},
+    {"count", 'n', 0, G_OPTION_ARG_INT, &most, "Stop after N frames", "N"},
+    {"follow", 'f', 0, G_OPTION_ARG_NONE, &follow, "Go on after the end of a series", NULL},
+    {0}};
+
+typedef struct {
+    GpAddress address;
+    int socket;
+    size_t max_frame_bytes;
+} Options;
+
+static const GpOption options[] = {
+    GP_ADDRESS_OPTIONS(Options, address),
+    {GP_OPTION(Options, socket, CHOICE), .choices = gp_receiver_socket_names},
+    {GP_OPTION(Options, max_frame_bytes, BYTES), .fallback = "16G"},
+    {0}};
+
+typedef struct {
+    Options options;
+    void *sink_options;
+    GpLedger *ledger;
+    GpSink *sink;
+    GpReceiver *receiver;
+    GpReceiving settings;
+    GHashTable *open_topics;
+    GpAccounts accounts;
+    int frames;
+} Subscriber;
+
+static bool open_sink(Subscriber *self, GError **error) {
+    g_autoptr(GpNode) path = gp_node_new_argument(output, "-o");
+    const GpComponent *file = &gp_file_sink.component;
+    self->sink_options = g_malloc0(file->size);
+    self->ledger = gp_ledger_new(false);
+    return gp_options_parse(file->options, path, "-o", path->place, NULL,
+                            &(GpResolver){.pipeline_name = "sub"}, self->sink_options, error) &&
+           gp_file_sink.check(self->sink_options, NULL, error) &&
+           (self->sink = gp_file_sink.open(self->sink_options,
+                                           &(GpIoContext){.ledger = self->ledger}, error));
+}
+
+static bool open_subscriber(Subscriber *self, char **arguments, GError **error) {
+    g_autoptr(GpNode) given = gp_remote_options(arguments[0], "sub");
+    if (!gp_options_parse(options, given, "sub", given->place, NULL,
+                          &(GpResolver){.pipeline_name = "sub"}, &self->options, error) ||
+        !gp_address_check(&self->options.address, error) || (output && !open_sink(self, error)))
+        return false;
+    if (arguments[1] && gp_receiver_socket_types[self->options.socket] != ZMQ_SUB)
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "only a sub socket can choose a topic; leave it out");
+    self->settings.max_frame_bytes = self->options.max_frame_bytes;
+    g_strlcpy(self->settings.prefix, arguments[1] ? arguments[1] : "",
+              sizeof self->settings.prefix);
+    return (self->receiver = gp_receiver_open(&self->options.address,
+                                              gp_receiver_socket_types[self->options.socket],
+                                              self->settings.max_frame_bytes, error));
+}
+
+static void close_subscriber(Subscriber *self) {
+    g_clear_pointer(&self->receiver, gp_receiver_close);
+    if (self->sink)
+        gp_file_sink.close(self->sink);
+    if (self->sink_options)
+        gp_options_clear(gp_file_sink.component.options, self->sink_options);
+    g_free(self->sink_options);
+    gp_ledger_free(self->ledger);
+    gp_options_clear(options, &self->options);
+    g_hash_table_unref(self->open_topics);
+}
+
+static void print_message(const GpMessage *message) {
+    const GpHeader *header = &message->header;
+    g_autofree char *text = header->is_end
+                                ? gp_header_of_end((uint64_t)MAX(header->frames, 0))
+                                : gp_header_of_frame(&message->frame, (uint64_t)MAX(header->n, 0));
+    g_autoptr(json_t) line =
+        *message->topic ? json_pack("{so}", "topic", gp_json_text(message->topic)) : json_object();
+    json_object_update_new(line, json_loads(text, 0, NULL));
+    if (header->n < 0)
+        json_object_del(line, "n");
+    json_dumpf(line, stdout, JSON_ENSURE_ASCII);
+    putchar('\n');
+    (void)fflush(stdout);
+}
+
+static bool save(Subscriber *self, GpFrame *frame, GpTicket *ticket, GError **error) {
+    bool is_aligned = (uintptr_t)frame->data % sizeof(double) == 0;
+    return !self->sink || ((is_aligned || gp_frame_allocate(frame, frame->data, error)) &&
+                           gp_file_sink.write(self->sink, frame, ticket, error));
+}
+
+/* Returns whether to go on. */
+static bool take_message(Subscriber *self) {
+    GpMessage message;
+    g_autoptr(GError) error = NULL;
+    bool good = gp_receiver_read(self->receiver, &self->settings, &message, &error);
+    gp_receiver_answer(self->receiver, good ? "OK" : "ERROR");
+    gp_accounts_add_missing(&self->accounts, (GpMissing){.messages = message.missing.messages});
+    if (good)
+        print_message(&message);
+    if (message.header.is_end) {
+        g_hash_table_remove(self->open_topics, message.topic);
+        if (self->sink && g_hash_table_size(self->open_topics) == 0)
+            gp_file_sink.end_series(self->sink);
+        return follow || g_hash_table_size(self->open_topics) > 0;
+    }
+    if (good)
+        g_hash_table_add(self->open_topics, g_strdup(message.topic));
+    GpTicket *ticket = gp_accounts_admit(&self->accounts, &message.frame, 0);
+    if (!good || !save(self, &message.frame, ticket, &error))
+        gp_ticket_fail(ticket, error->message);
+    gp_ticket_unref(ticket);
+    gp_frame_clear(&message.frame);
+    return most <= 0 || (self->frames += good) < most;
+}
+
+static void say_failure(void *data, uint64_t seq, const char *input, const char *reason) {
+    gp_say("%s (frame %" G_GUINT64_FORMAT ")", reason, seq);
+}
+
+static int subscribe(char **arguments, GError **error) {
+    Subscriber self = {.open_topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    gp_accounts_init(&self.accounts, say_failure, NULL);
+    gp_catch_interruptions();
+    bool opened = open_subscriber(&self, arguments, error);
+    for (bool more = opened; more && !gp_is_interrupted();) {
+        more = !gp_receiver_wait(self.receiver, &self.settings) || take_message(&self);
+        gp_accounts_log_losses(&self.accounts, g_get_prgname(), false);
+    }
+    close_subscriber(&self);
+    gp_accounts_log_losses(&self.accounts, g_get_prgname(), true);
+    if (!opened)
+        return gp_exit_status(error);
+    GpCounts counts = gp_accounts_read(&self.accounts);
+    return counts.failed > 0 || (output && counts.missing.messages > 0) ? GP_EXIT_FAILED
+                                                                        : GP_EXIT_DONE;
+}
+
+const GpCommand gp_sub_command = {"sub",
+                                  "ENDPOINT [TOPIC]",
+                                  "Print or save a topic",
+                                  1,
+                                  2,
+                                  (const GOptionEntry *const[]){flags, gp_remote_flags, NULL},
+                                  subscribe};

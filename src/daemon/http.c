@@ -1,0 +1,104 @@
+#include "daemon/http.h"
+
+#include <errno.h>
+#include <glib-unix.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <string.h>
+
+enum { MOST_CONNECTIONS = 64, IDLE_S = 10, MOST_ROUNDS = 16, TIMER_MS = 1000 };
+
+struct GpHttp {
+    struct MHD_Daemon *server;
+    GpPageMaker *make_page;
+    void *data;
+    guint watch, timer;
+};
+
+static bool is_off(const char *address) {
+    return g_ascii_strcasecmp(address, "off") == 0 || g_ascii_strcasecmp(address, "false") == 0;
+}
+
+bool gp_http_is_address(const char *address) {
+    const char *colon = strrchr(address, ':');
+    return is_off(address) || (colon && colon > address &&
+                               g_ascii_string_to_unsigned(colon + 1, 10, 1, 65535, NULL, NULL));
+}
+
+static enum MHD_Result answer(void *data, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_bytes, void **state) {
+    const GpHttp *http = data;
+    bool reads =
+        strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
+    GpPage page = reads
+                      ? http->make_page(http->data, path)
+                      : (GpPage){MHD_HTTP_METHOD_NOT_ALLOWED, "text/plain", g_strdup("use GET\n")};
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(strlen(page.body), page.body, MHD_RESPMEM_MUST_COPY);
+    g_free(page.body);
+    if (!response)
+        return MHD_NO;
+    enum MHD_Result result =
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, page.type) &&
+                MHD_add_response_header(response, "X-Content-Type-Options", "nosniff")
+            ? MHD_queue_response(connection, page.status, response)
+            : MHD_NO;
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* The library can have work left that its descriptor does not show. */
+static gboolean run(void *data) {
+    const GpHttp *http = data;
+    MHD_UNSIGNED_LONG_LONG wait_ms = 0;
+    for (int round = 0; round < MOST_ROUNDS && wait_ms == 0; round++)
+        if (!MHD_run(http->server) || !MHD_get_timeout(http->server, &wait_ms))
+            break;
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_readable(int fd, GIOCondition condition, void *data) {
+    return run(data);
+}
+
+static bool listen_on(GpHttp *http, const char *address, GError **error) {
+    const char *port = strrchr(address, ':') + 1;
+    bool bracketed = address[0] == '[' && port - address > 3;
+    g_autofree char *host =
+        g_strndup(address + bracketed, (size_t)(port - address) - (bracketed ? 3 : 1));
+    struct addrinfo *found = NULL, hints = {.ai_family = bracketed ? AF_INET6 : AF_INET,
+                                            .ai_socktype = SOCK_STREAM};
+    int status = getaddrinfo(host, port, &hints, &found);
+    if (status != 0)
+        return gp_fail(error, GP_ERROR_IO, "http: cannot find %s: %s", host, gai_strerror(status));
+    http->server =
+        MHD_start_daemon(MHD_USE_EPOLL | (bracketed ? MHD_USE_IPv6 : 0), 0, NULL, NULL, answer,
+                         http, MHD_OPTION_SOCK_ADDR, found->ai_addr, MHD_OPTION_CONNECTION_LIMIT,
+                         MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_S, MHD_OPTION_END);
+    const char *cause = g_strerror(errno);
+    freeaddrinfo(found);
+    if (!http->server)
+        return gp_fail(error, GP_ERROR_IO,
+                       "http: cannot listen on %s: %s; give another port, or off", address, cause);
+    http->watch =
+        g_unix_fd_add(MHD_get_daemon_info(http->server, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                      G_IO_IN, on_readable, http);
+    http->timer = g_timeout_add(TIMER_MS, run, http);
+    return true;
+}
+
+GpHttp *gp_http_open(const char *address, GpPageMaker *make_page, void *data, GError **error) {
+    g_autoptr(GpHttp) http = g_new(GpHttp, 1);
+    *http = (GpHttp){.make_page = make_page, .data = data};
+    return is_off(address) || listen_on(http, address, error) ? g_steal_pointer(&http) : NULL;
+}
+
+void gp_http_close(GpHttp *http) {
+    if (http->server) {
+        g_source_remove(http->watch);
+        g_source_remove(http->timer);
+        MHD_stop_daemon(http->server);
+    }
+    g_free(http);
+}

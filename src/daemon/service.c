@@ -1,0 +1,265 @@
+#include "daemon/service.h"
+
+#include "core/log.h"
+#include "core/stamp.h"
+#include "engine/preview.h"
+
+#include <glib-unix.h>
+#include <string.h>
+
+enum { FIRST_BACK_OFF_US = 250000, LONGEST_BACK_OFF_US = 30000000 };
+
+const char *const gp_service_state_names[] = {"running",  "reloading", "restarting",
+                                              "finished", "stopping",  "stopped"};
+
+static GArray *stamps_of(const GpPipeline *pipeline) {
+    GArray *stamps =
+        g_array_set_size(g_array_new(FALSE, TRUE, sizeof(GpStamp)), pipeline->files->len);
+    for (guint i = 0; i < stamps->len; i++)
+        gp_stamp_read(g_array_index(pipeline->files, GpFileUse, i).path,
+                      &g_array_index(stamps, GpStamp, i));
+    return stamps;
+}
+
+/* Parameter files that depend on the frame are not known, so they may have changed. */
+static bool is_unchanged(const GpService *service, const GpPipeline *pipeline) {
+    g_autoptr(GArray) stamps = stamps_of(pipeline);
+    const GpPipeline *present = service->pipeline;
+    bool same = gp_node_equal(pipeline->root, present->root) &&
+                strcmp(pipeline->name, present->name) == 0 &&
+                strcmp(pipeline->path, present->path) == 0 &&
+                !(pipeline->varies && gp_source_is_live(pipeline->source)) &&
+                stamps->len == service->stamps->len;
+    for (guint i = 0; same && i < stamps->len; i++)
+        same = gp_stamp_equal(g_array_index(stamps, GpStamp, i),
+                              g_array_index(service->stamps, GpStamp, i));
+    return same;
+}
+
+static void carry_stage_totals(GpService *service, const GpPipeline *pipeline) {
+    int earlier[GP_MAX_STAGES];
+    for (int i = 0; i < pipeline->stage_count; i++) {
+        earlier[i] = service->pipeline->stage_count - 1;
+        while (earlier[i] >= 0 &&
+               strcmp(service->pipeline->stages[earlier[i]].id, pipeline->stages[i].id) != 0)
+            earlier[i]--;
+    }
+    gp_accounts_move_stages(&service->accounts, earlier, pipeline->stage_count);
+}
+
+static void start_clock(GpService *service) {
+    service->give_up_us = g_get_monotonic_time() + (gint64)(service->host->config->drain_s * 1e6);
+}
+
+static void use_pipeline(GpService *service, GpPipeline *pipeline) {
+    if (service->pipeline) {
+        carry_stage_totals(service, pipeline);
+        g_ptr_array_add(service->earlier, service->pipeline);
+        g_array_unref(service->stamps);
+        service->reloads++;
+    }
+    service->pipeline = pipeline;
+    service->stamps = stamps_of(pipeline);
+    gp_failure_log_name(&service->failures, pipeline->name);
+    gp_pipeline_warn(pipeline);
+}
+
+static void restart_later(GpService *service, const GError *error) {
+    gint64 now = g_get_monotonic_time();
+    if (service->started_us && now - service->started_us > LONGEST_BACK_OFF_US)
+        service->back_off_us = 0;
+    service->started_us = 0;
+    service->back_off_us = CLAMP(2 * service->back_off_us, FIRST_BACK_OFF_US, LONGEST_BACK_OFF_US);
+    service->retry_us = now + service->back_off_us;
+    service->state = GP_RESTARTING;
+    g_free(service->problem);
+    service->problem = g_strdup(error->message);
+    gp_ends_close_source(&service->ends);
+    gp_log(LOG_ERR, service->pipeline->name, "restart", "%s; trying again in %g s", error->message,
+           (double)service->back_off_us * 1e-6);
+}
+
+static gboolean on_engine_done(int fd, GIOCondition condition, void *data);
+
+/* `fresh` is NULL if the ends are still to be prepared. */
+static void start(GpService *service, GpNewEnds *fresh) {
+    GpEnds *ends = &service->ends;
+    g_autoptr(GError) error = NULL;
+    if (fresh ? gp_ends_install(ends, service->pipeline, fresh, &error)
+              : gp_ends_open(ends, service->pipeline, &error)) {
+        GpEngineSetup setup = {service->pipeline, service->host->device, service->host->slots,
+                               ends->source,      ends->outlets,         &ends->context};
+        service->engine = gp_engine_start(&setup, &error);
+    }
+    start_clock(service);
+    if (!service->engine) {
+        restart_later(service, error);
+        return;
+    }
+    g_unix_fd_add(gp_engine_done_fd(service->engine), G_IO_IN, on_engine_done, service);
+    g_clear_pointer(&service->problem, g_free);
+    service->started_us = g_get_monotonic_time();
+    service->state = GP_RUNNING;
+    gp_log(LOG_INFO, service->pipeline->name, fresh ? "reload" : "start",
+           fresh ? "reloaded" : "started");
+}
+
+static void close_ends(GpService *service) {
+    gp_new_ends_discard(&service->next_ends);
+    if (service->next)
+        g_ptr_array_add(service->earlier, g_steal_pointer(&service->next));
+    gp_ends_start_closing(&service->ends);
+}
+
+static gboolean on_engine_done(int fd, GIOCondition condition, void *data) {
+    GpService *service = data;
+    GpHost *host = service->host;
+    g_autoptr(GError) error = NULL;
+    gp_engine_sample(service->engine, &service->sample);
+    gp_engine_finish(g_steal_pointer(&service->engine), &error);
+    if (g_error_matches(error, GP_ERROR, GP_ERROR_DEVICE)) {
+        if (!host->device_error)
+            host->device_error = g_error_copy(error);
+        gp_service_stop(service);
+    }
+    if (service->state == GP_STOPPING) {
+        close_ends(service);
+    } else if (service->state == GP_RELOADING) {
+        use_pipeline(service, g_steal_pointer(&service->next));
+        start(service, &service->next_ends);
+        if (service->stops_after_reload)
+            gp_service_stop(service);
+    } else if (error) {
+        restart_later(service, error);
+    } else {
+        service->state = GP_FINISHED;
+        gp_ends_close_source(&service->ends);
+        gp_log(LOG_INFO, service->pipeline->name, "finish", "its source has ended");
+    }
+    host->on_change(host->data);
+    return G_SOURCE_REMOVE;
+}
+
+GpService *gp_service_new(GpHost *host, const GpEntry *entry, GpPipeline *pipeline) {
+    GpService *service = g_new0(GpService, 1);
+    service->host = host;
+    service->entry = gp_entry_copy(entry);
+    service->settings = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(service->settings, NULL);
+    service->earlier = g_ptr_array_new_with_free_func((GDestroyNotify)gp_pipeline_free);
+    pthread_mutex_init(&service->failures.lock, NULL);
+    gp_accounts_init(&service->accounts, gp_failure_log_add, &service->failures);
+    gp_ends_init(&service->ends, host->device, &service->accounts, true);
+    gp_pace_note(&service->pace, &service->accounts, 0, false);
+    use_pipeline(service, pipeline);
+    start(service, NULL);
+    return service;
+}
+
+void gp_service_free(GpService *service) {
+    gp_failure_log_flush(&service->failures, true);
+    gp_accounts_log_losses(&service->accounts, service->pipeline->name, true);
+    gp_ends_clear(&service->ends);
+    g_ptr_array_unref(service->earlier);
+    gp_pipeline_free(service->pipeline);
+    g_array_unref(service->stamps);
+    g_ptr_array_unref(service->settings);
+    gp_entry_clear(&service->entry);
+    gp_frame_clear(&service->sample);
+    g_free(service->problem);
+    g_free(service);
+}
+
+/* A source that is being replaced must first be emptied by the engine that it was meant for. */
+static void hand_over(GpService *service) {
+    if (!service->next_ends.source) {
+        gp_engine_stop(service->engine);
+        return;
+    }
+    gp_engine_drain(service->engine);
+    for (int i = 0; i < service->ends.count; i++)
+        gp_outlet_overdraw(service->ends.outlets[i], true);
+}
+
+bool gp_service_change(GpService *service, GpPipeline *given, bool *differs, GError **error) {
+    g_autoptr(GpPipeline) pipeline = given;
+    *differs = !is_unchanged(service, pipeline);
+    if (!*differs) {
+        service->retry_us = 0;
+        return true;
+    }
+    if (service->engine)
+        gp_engine_sample(service->engine, &service->sample);
+    bool same_frames =
+        service->sample.layout.rank > 0 && pipeline->source == service->pipeline->source &&
+        gp_source_is_live(pipeline->source) && pipeline->source_options->layout.rank == 0;
+    if (!gp_check_ahead(pipeline, same_frames ? &service->sample : NULL, error) ||
+        !gp_ends_prepare(&service->ends, pipeline, &service->next_ends, error))
+        return false;
+    if (service->engine) {
+        service->next = g_steal_pointer(&pipeline);
+        service->state = GP_RELOADING;
+        hand_over(service);
+    } else {
+        use_pipeline(service, g_steal_pointer(&pipeline));
+        start(service, &service->next_ends);
+    }
+    return true;
+}
+
+void gp_service_stop(GpService *service) {
+    service->stops_after_reload = service->state == GP_RELOADING && !service->host->device_error;
+    if (service->state >= GP_STOPPING || service->stops_after_reload)
+        return;
+    service->state = GP_STOPPING;
+    start_clock(service);
+    if (!service->engine)
+        close_ends(service);
+    else if (service->host->device_error)
+        gp_engine_stop(service->engine);
+    else
+        gp_engine_drain(service->engine);
+}
+
+GpBacklog gp_service_backlog(const GpService *service) {
+    GpSource *source = service->ends.source;
+    return source && gp_source_is_live(source->type) ? source->type->backlog(source)
+                                                     : (GpBacklog){0};
+}
+
+/* A sink that drops holds up nothing while it waits for its consumer. */
+static void note_pace(GpService *service) {
+    GpEngineState engine = service->engine ? gp_engine_state(service->engine) : (GpEngineState){0};
+    bool has_work = engine.taken > engine.handled || gp_service_backlog(service).frames > 0,
+         awaits_consumer = false;
+    uint64_t steps = engine.handled;
+    for (int i = 0; i < service->ends.count; i++) {
+        GpOutletState outlet = gp_outlet_state(service->ends.outlets[i]);
+        has_work |= outlet.frames > 0 && !(outlet.drops && outlet.awaits_consumer);
+        awaits_consumer |= outlet.awaits_consumer && !outlet.drops;
+        steps += outlet.handled;
+    }
+    service->pace.awaits_consumer = awaits_consumer;
+    gp_pace_note(&service->pace, &service->accounts, steps, has_work);
+}
+
+void gp_service_tick(GpService *service) {
+    gint64 now = g_get_monotonic_time();
+    if (service->state == GP_RESTARTING && now >= service->retry_us) {
+        service->restarts++;
+        start(service, NULL);
+    }
+    if (now >= service->give_up_us) {
+        gp_ends_give_up(&service->ends, service->state == GP_STOPPING);
+        if (service->state == GP_STOPPING && service->engine)
+            gp_engine_stop(service->engine);
+    }
+    if (gp_ends_tidy(&service->ends)) {
+        g_ptr_array_set_size(service->earlier, 0);
+        if (service->state == GP_STOPPING && !service->engine)
+            service->state = GP_STOPPED;
+    }
+    note_pace(service);
+    gp_failure_log_flush(&service->failures, false);
+    gp_accounts_log_losses(&service->accounts, service->pipeline->name, false);
+}

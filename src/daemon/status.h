@@ -1,0 +1,11 @@
+/* The daemon's state, for people and for Prometheus. */
+#pragma once
+
+#include "daemon/roster.h"
+
+json_t *gp_status_json(const GpRoster *roster);
+char *gp_metrics_text(const GpRoster *roster);
+
+/* A line for each pipeline that is restarting, or has had work and made no progress for `limit_us`.
+ * Empty if all is well. */
+char *gp_health_problems(const GpRoster *roster, gint64 limit_us);

@@ -1,0 +1,14 @@
+#include "engine/counts_json.h"
+
+json_t *gp_counts_json(const GpCounts *counts, const GpPipeline *pipeline) {
+    json_t *stages = json_array();
+    for (int i = 0; i < pipeline->stage_count; i++)
+        json_array_append_new(stages, json_pack("{ss sf sI}", "id", pipeline->stages[i].id, "ms",
+                                                counts->stages[i].ms, "clipped",
+                                                (json_int_t)counts->stages[i].clipped));
+    return json_pack("{s{sI sI sI sI} s{sI sI sI} so}", "frames", "in", (json_int_t)counts->in,
+                     "out", (json_int_t)counts->out, "dropped", (json_int_t)counts->dropped,
+                     "failed", (json_int_t)counts->failed, "missing", "gaps",
+                     (json_int_t)counts->missing.gaps, "frames", (json_int_t)counts->missing.frames,
+                     "messages", (json_int_t)counts->missing.messages, "stages", stages);
+}

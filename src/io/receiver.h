@@ -1,0 +1,45 @@
+/* Messages from a ZeroMQ socket as frames. For one thread. */
+#pragma once
+
+#include "core/accounts.h"
+#include "formats/message.h"
+#include "io/socket.h"
+
+typedef struct GpReceiver GpReceiver;
+
+extern const char *const gp_receiver_socket_names[];
+extern const int gp_receiver_socket_types[];
+
+/* What may change while the socket is open. */
+typedef struct {
+    GpLayout defaults;
+    size_t max_frame_bytes;
+    char prefix[GP_MAX_TOPIC_BYTES + 1]; /* to subscribe to */
+} GpReceiving;
+
+typedef struct {
+    char topic[GP_MAX_TOPIC_BYTES + 1];
+    GpHeader header;
+    GpFrame frame;     /* its data may have any alignment */
+    GpMissing missing; /* before this message */
+} GpMessage;
+
+GpReceiver *gp_receiver_open(const GpAddress *address, int type, size_t max_frame_bytes,
+                             GError **error);
+void gp_receiver_close(GpReceiver *receiver);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpReceiver, gp_receiver_close)
+
+/* These two are for any thread. */
+GpSocket *gp_receiver_socket(const GpReceiver *receiver);
+bool gp_receiver_can_take(const GpReceiver *receiver, size_t max_frame_bytes);
+
+/* Waits a few hundredths of a second for a message to be there. */
+bool gp_receiver_wait(GpReceiver *receiver, const GpReceiving *settings);
+
+/* Reads that message. Clear its frame, also if it is bad; it has a seq even then. */
+bool gp_receiver_read(GpReceiver *receiver, const GpReceiving *settings, GpMessage *message,
+                      GError **error);
+
+/* Does nothing unless the socket is `rep`, where each message needs an answer. */
+void gp_receiver_answer(GpReceiver *receiver, const char *answer);

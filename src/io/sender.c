@@ -1,0 +1,340 @@
+#include "io/sender.h"
+
+#include "formats/message.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+enum { PUSH_HIGH_WATER = 4, LEAST_PER_TOPIC = 4, FIRST_HIGH_WATER = 8, MOST_HIGH_WATER = 20000 };
+enum {
+    PAUSE_MS = 4,
+    CATCH_UP_PAUSES = 5,
+    LINGER_MS = 500,
+    MOST_SUBSCRIPTIONS = 4096,
+    MESSAGE_BYTES = 512
+};
+
+typedef struct {
+    uint64_t n, in_series;
+    bool has_begun;
+} Topic;
+
+/* What ZeroMQ has and has not yet written. */
+typedef struct {
+    size_t messages, bytes;
+} Held;
+
+struct GpSender {
+    GpSocket *socket;
+    int type, users; /* the latter under all_lock */
+    pthread_mutex_t lock;
+    GHashTable *topics;        /* Topic, by name */
+    GHashTable *subscriptions; /* how many, by prefix */
+    uint64_t sent;
+    size_t largest_bytes;
+    int high_water;
+
+    pthread_mutex_t held_lock;
+    Held held;
+    bool discarding;
+};
+
+static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
+static GList *all;
+
+/* A payload in ZeroMQ's hands. */
+typedef struct {
+    GpSender *sender;
+    GpKeeper *keeper;
+    GpTicket *ticket;
+    size_t bytes;
+} Payload;
+
+static const char GAVE_UP[] = "no consumer took the result before gpipe had to stop";
+
+/* On any thread. */
+static void release_payload(void *data, void *hint) {
+    g_autofree Payload *payload = hint;
+    (void)__atomic_load_n(&payload->sender, __ATOMIC_ACQUIRE); /* pairs with the store in hold() */
+    GpSender *sender = payload->sender;
+    gp_keeper_unref(payload->keeper);
+    GP_LOCKED(&sender->held_lock);
+    if (payload->ticket && sender->discarding)
+        gp_ticket_lose(payload->ticket, GAVE_UP);
+    if (payload->ticket)
+        gp_ticket_unref(payload->ticket);
+    sender->held.messages--;
+    sender->held.bytes -= payload->bytes;
+}
+
+static Payload *hold(GpSender *sender, const GpFrame *frame, GpTicket *ticket, size_t bytes) {
+    Payload *payload = g_new(Payload, 1);
+    *payload = (Payload){NULL, frame ? gp_keeper_ref(frame->keeper) : NULL,
+                         ticket && sender->type == ZMQ_PUSH ? gp_ticket_ref(ticket) : NULL, bytes};
+    __atomic_store_n(&payload->sender, sender, __ATOMIC_RELEASE);
+    GP_LOCKED(&sender->held_lock);
+    sender->held.messages++;
+    sender->held.bytes += bytes;
+    return payload;
+}
+
+static Held held_by(GpSender *sender) {
+    GP_LOCKED(&sender->held_lock);
+    return sender->held;
+}
+
+static int socket_option(const GpSocket *socket, int option) {
+    int value = 0;
+    return zmq_getsockopt(gp_socket_handle(socket), option, &value, &(size_t){sizeof value}) == 0
+               ? value
+               : 0;
+}
+
+/* Asking for the events also lets the socket notice peers that have come or gone. */
+static void read_subscriptions(GpSender *sender, GpSocket *socket) {
+    char text[GP_MAX_TOPIC_BYTES + 2];
+    while (socket_option(socket, ZMQ_EVENTS) & ZMQ_POLLIN && sender->type == ZMQ_XPUB) {
+        int size = zmq_recv(gp_socket_handle(socket), text, sizeof text - 1, ZMQ_DONTWAIT);
+        if (size < 1 || size >= (int)sizeof text || (text[0] != 0 && text[0] != 1))
+            continue;
+        text[size] = '\0';
+        int count = GPOINTER_TO_INT(g_hash_table_lookup(sender->subscriptions, text + 1)) +
+                    (text[0] ? 1 : -1);
+        if (count <= 0)
+            g_hash_table_remove(sender->subscriptions, text + 1);
+        else if (count > 1 || g_hash_table_size(sender->subscriptions) < MOST_SUBSCRIPTIONS)
+            g_hash_table_insert(sender->subscriptions, g_strdup(text + 1), GINT_TO_POINTER(count));
+        if (sender->high_water) /* a new connection starts with the mark from before the bind */
+            gp_socket_set(socket, ZMQ_SNDHWM, sender->high_water);
+    }
+}
+
+static void tend(void *data, GpSocket *socket) {
+    GpSender *sender = data;
+    if (pthread_mutex_trylock(&sender->lock) != 0)
+        return;
+    read_subscriptions(sender, socket);
+    gp_socket_mend(socket);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+static void free_sender(GpSender *sender) {
+    g_hash_table_unref(sender->topics);
+    g_hash_table_unref(sender->subscriptions);
+    g_free(sender);
+}
+
+GpSender *gp_sender_open(const GpAddress *address, int type, GError **error) {
+    GP_LOCKED(&all_lock);
+    for (const GList *link = all; link; link = link->next) {
+        GpSender *sender = link->data;
+        if (gp_socket_suits(sender->socket, address, type)) {
+            gp_socket_update_clients(sender->socket, address);
+            sender->users++;
+            return sender;
+        }
+    }
+    GpSender *sender = g_new(GpSender, 1);
+    *sender = (GpSender){NULL,
+                         type,
+                         1,
+                         PTHREAD_MUTEX_INITIALIZER,
+                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                         .held_lock = PTHREAD_MUTEX_INITIALIZER};
+    GpSocketSetup setup = {type, type == ZMQ_XPUB ? FIRST_HIGH_WATER : PUSH_HIGH_WATER,
+                           GP_MAX_HEADER_BYTES, tend, sender};
+    if (!(sender->socket = gp_socket_open(address, &setup, error))) {
+        free_sender(sender);
+        return NULL;
+    }
+    if (type == ZMQ_REQ) { /* so that it can go on after a request that was never answered */
+        GP_LOCKED(&sender->lock);
+        gp_socket_set(sender->socket, ZMQ_REQ_RELAXED, 1);
+        gp_socket_set(sender->socket, ZMQ_REQ_CORRELATE, 1);
+    }
+    all = g_list_prepend(all, sender);
+    return sender;
+}
+
+/* ZeroMQ copies small messages to a buffer that closing discards. That buffer is empty once the
+ * connection has had room for a moment. A stalled subscriber is not waited for. */
+static bool flush(GpSender *sender, GpPatience *patience) {
+    gint64 stall_us = 1000000 + (gint64)sender->largest_bytes / 100,
+           moved_us = g_get_monotonic_time();
+    size_t before = SIZE_MAX;
+    for (int quiet = 0; quiet < 2; g_usleep(PAUSE_MS * 1000UL)) {
+        size_t messages = held_by(sender).messages;
+        quiet = messages == 0 && gp_socket_count_stalled(sender->socket) == 0 ? quiet + 1 : 0;
+        moved_us = messages < before ? g_get_monotonic_time() : moved_us;
+        before = messages;
+        if (quiet == 0 && (patience->is_over || (sender->type == ZMQ_XPUB &&
+                                                 g_get_monotonic_time() - moved_us > stall_us)))
+            return false;
+    }
+    return true;
+}
+
+static bool leave(GpSender *sender) {
+    GP_LOCKED(&all_lock);
+    if (--sender->users > 0)
+        return false;
+    all = g_list_remove(all, sender);
+    return true;
+}
+
+void gp_sender_close(GpSender *sender, GpPatience *patience) {
+    if (!leave(sender))
+        return;
+    bool flushed =
+        sender->sent == 0 || flush(sender, patience ? patience : &(GpPatience){false, true});
+    pthread_mutex_lock(&sender->held_lock);
+    sender->discarding = true;
+    pthread_mutex_unlock(&sender->held_lock);
+    gp_socket_close(sender->socket, flushed ? LINGER_MS : 0);
+    free_sender(sender);
+}
+
+/* Lets go of the lock until the socket may have changed. */
+static bool pause_for_peer(GpSender *sender, GpPatience *patience, GError **error) {
+    if (patience->is_over)
+        return gp_fail(error, GP_ERROR_STOPPED, "%s", GAVE_UP);
+    patience->is_waiting = true;
+    struct pollfd change = {socket_option(sender->socket, ZMQ_FD), POLLIN, 0};
+    pthread_mutex_unlock(&sender->lock);
+    (void)poll(&change, 1, PAUSE_MS);
+    pthread_mutex_lock(&sender->lock);
+    return true;
+}
+
+static int64_t count_subscribers(const GpSender *sender, const char *topic) {
+    int64_t count = 0;
+    GHashTableIter each;
+    void *prefix = NULL, *number = NULL;
+    for (g_hash_table_iter_init(&each, sender->subscriptions);
+         g_hash_table_iter_next(&each, &prefix, &number);)
+        count +=
+            g_str_has_prefix(topic ? topic : "{\"gpipe\"", prefix) ? GPOINTER_TO_INT(number) : 0;
+    return count;
+}
+
+/* ZeroMQ drops a subscriber's messages past a count, which is set from the first frames' sizes so
+ * that a stalled one holds half of what it may. Lowering the count later can wedge a connection for
+ * good. So if frames grow or more subscribers stall, those that do not catch up are disconnected.
+ */
+static void limit_backlog(GpSender *sender, const GpChannel *channel, size_t bytes) {
+    size_t topics = g_hash_table_size(sender->topics),
+           least = MAX(LEAST_PER_TOPIC * topics, FIRST_HIGH_WATER);
+    if (!sender->high_water && sender->sent + 1 >= FIRST_HIGH_WATER / 2) {
+        sender->high_water =
+            (int)CLAMP(channel->held_bytes / 2 / sender->largest_bytes, least, MOST_HIGH_WATER);
+        gp_socket_set(sender->socket, ZMQ_SNDHWM, sender->high_water);
+    }
+    for (int pauses = 0;; pauses++) {
+        Held held = held_by(sender);
+        if (held.bytes + bytes <= channel->held_bytes || held.messages <= least + 1)
+            return;
+        if (pauses == CATCH_UP_PAUSES)
+            gp_socket_disconnect_stalled(sender->socket);
+        if (pauses == 2 * CATCH_UP_PAUSES)
+            return;
+        g_usleep(PAUSE_MS * 1000UL);
+        read_subscriptions(sender, sender->socket);
+    }
+}
+
+static bool send_part(GpSender *sender, const char *text) {
+    int sent = 0;
+    while ((sent = zmq_send(gp_socket_handle(sender->socket), text, strlen(text),
+                            ZMQ_SNDMORE | ZMQ_DONTWAIT)) < 0 &&
+           zmq_errno() == EINTR)
+        continue;
+    return sent >= 0;
+}
+
+/* If the peer goes between two parts, ZeroMQ takes the first back but still expects the rest. */
+static bool try_to_send(GpSender *sender, const char *topic, const char *header,
+                        const GpFrame *frame, GpTicket *ticket) {
+    static char nothing[1];
+    if (!send_part(sender, topic ? topic : header))
+        return false;
+    bool ok = !topic || send_part(sender, header);
+    size_t bytes = frame ? gp_layout_bytes(&frame->layout) : 0;
+    zmq_msg_t part;
+    if (zmq_msg_init_data(&part, bytes ? frame->data : nothing, bytes, release_payload,
+                          hold(sender, frame, ticket, bytes + strlen(header) + MESSAGE_BYTES)) != 0)
+        g_error("not enough host memory for a message");
+    int sent = 0;
+    while ((sent = zmq_msg_send(&part, gp_socket_handle(sender->socket), ZMQ_DONTWAIT)) < 0 &&
+           zmq_errno() == EINTR)
+        continue;
+    zmq_msg_close(&part);
+    return ok && sent >= 0;
+}
+
+/* The lock is kept, as the answer belongs to this request. */
+static bool await_answer(GpSender *sender, GpPatience *patience, uint64_t disconnects,
+                         GError **error) {
+    char answer[512];
+    zmq_pollitem_t item = {gp_socket_handle(sender->socket), 0, ZMQ_POLLIN, 0};
+    int size = 0;
+    for (bool gone = false;
+         (size = zmq_recv(item.socket, answer, sizeof answer - 1, ZMQ_DONTWAIT)) < 0;) {
+        if (gone || patience->is_over)
+            return gp_fail(error, gone ? GP_ERROR_IO : GP_ERROR_STOPPED,
+                           "the receiver did not answer");
+        patience->is_waiting = true;
+        gone = gp_socket_state(sender->socket).events[GP_DISCONNECTED] > disconnects;
+        (void)zmq_poll(&item, 1, 5L * PAUSE_MS);
+    }
+    answer[MIN((size_t)size, sizeof answer - 1)] = '\0';
+    return strcmp(answer, "OK") == 0 ||
+           gp_fail(error, GP_ERROR_IO, "the receiver answered: %s", answer);
+}
+
+static Topic *find_topic(GpSender *sender, const char *name) {
+    Topic *topic = g_hash_table_lookup(sender->topics, name);
+    if (!topic)
+        g_hash_table_insert(sender->topics, g_strdup(name), topic = g_new0(Topic, 1));
+    return topic;
+}
+
+/* Without a frame, it is the end of a series. */
+static bool send_message(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
+                         GpTicket *ticket, GError **error) {
+    GP_LOCKED(&sender->lock);
+    Topic *topic = find_topic(sender, channel->topic ? channel->topic : "");
+    size_t bytes = frame ? gp_frame_weight(frame) : MESSAGE_BYTES;
+    sender->largest_bytes = MAX(sender->largest_bytes, bytes);
+    uint64_t disconnects = 0;
+    for (;;) {
+        read_subscriptions(sender, sender->socket);
+        topic->has_begun =
+            topic->has_begun || count_subscribers(sender, channel->topic) >= channel->wait_for;
+        if (topic->has_begun && sender->type == ZMQ_XPUB)
+            limit_backlog(sender, channel, bytes);
+        disconnects = gp_socket_state(sender->socket).events[GP_DISCONNECTED];
+        g_autofree char *header =
+            frame ? gp_header_of_frame(frame, topic->n) : gp_header_of_end(topic->in_series);
+        if (topic->has_begun && try_to_send(sender, channel->topic, header, frame, ticket))
+            break;
+        if (!pause_for_peer(sender, channel->patience, error))
+            return false;
+    }
+    sender->sent++;
+    topic->n += frame != NULL;
+    topic->in_series = frame ? topic->in_series + 1 : 0;
+    return sender->type != ZMQ_REQ || await_answer(sender, channel->patience, disconnects, error);
+}
+
+bool gp_sender_send(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
+                    GpTicket *ticket, GError **error) {
+    bool ok = send_message(sender, channel, frame, ticket, error);
+    channel->patience->is_waiting = false;
+    return ok;
+}
+
+bool gp_sender_end_series(GpSender *sender, const GpChannel *channel, GError **error) {
+    return gp_sender_send(sender, channel, NULL, NULL, error);
+}

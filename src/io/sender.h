@@ -1,0 +1,26 @@
+/* Frames as messages on a ZeroMQ socket. All who name one endpoint share its sender, so the socket
+ * and its counts last through a reload. Thread-safe. */
+#pragma once
+
+#include "io/sink.h"
+#include "io/socket.h"
+
+typedef struct GpSender GpSender;
+
+/* One user's part in a sender. */
+typedef struct {
+    const char *topic; /* or NULL */
+    int64_t wait_for;  /* subscriptions, before the topic's first message */
+    size_t held_bytes; /* the most that stalled subscribers may keep in memory */
+    GpPatience *patience;
+} GpChannel;
+
+GpSender *gp_sender_open(const GpAddress *address, int type, GError **error);
+
+/* The last user waits for what is on its way, while `patience` lasts. That may be NULL. */
+void gp_sender_close(GpSender *sender, GpPatience *patience);
+
+/* The data is not copied: its keeper is held until it has left, and on `push` so is the ticket. */
+bool gp_sender_send(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
+                    GpTicket *ticket, GError **error);
+bool gp_sender_end_series(GpSender *sender, const GpChannel *channel, GError **error);

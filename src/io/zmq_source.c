@@ -1,0 +1,205 @@
+/* A thread receives into the inbox, so that frames can be dropped or age while the engine is busy.
+ */
+#include "io/inbox.h"
+#include "io/receiver.h"
+
+#include <string.h>
+
+/* How long a source that is stopping still takes what is on its way. */
+enum { LAST_CALL_US = 250000 };
+
+typedef struct {
+    GpSourceDefaults defaults;
+    GpAddress address;
+    int socket;
+    char *topic;
+    size_t max_frame_bytes;
+    GpInboxLimits limits;
+} Options;
+
+static const GpOption options[] = {
+    {GP_OPTION(Options, socket, CHOICE), .fallback = "pull", .choices = gp_receiver_socket_names,
+     .help = "`rep` answers OK when it has queued a frame."},
+    GP_ADDRESS_OPTIONS(Options, address),
+    {GP_OPTION(Options, topic, TEXT),
+     .help = "For `sub`: how the topics to take begin. Otherwise all."},
+    {GP_OPTION(Options, max_frame_bytes, BYTES), .fallback = "1G", .help = "A larger frame fails."},
+    GP_INBOX_OPTIONS(Options, limits),
+    GP_SOURCE_DEFAULT_OPTIONS,
+    {0}};
+
+typedef struct {
+    GpSource base;
+    const Options *options;
+    GpIoContext context;
+    GpReceiver *receiver;
+    GpInbox inbox;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    GpReceiving settings;
+    GpFrame announced; /* its data only */
+    GpTicket *ticket;
+} ZmqSource;
+
+static bool check(const void *parsed, GError **error) {
+    const Options *given = parsed;
+    if (given->topic && (gp_receiver_socket_types[given->socket] != ZMQ_SUB ||
+                         strlen(given->topic) > GP_MAX_TOPIC_BYTES))
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "a source's topic needs socket: sub, and has up to %d bytes",
+                       GP_MAX_TOPIC_BYTES);
+    return gp_address_check(&given->address, error);
+}
+
+static char *warning(const void *parsed) {
+    return gp_address_warning(&((const Options *)parsed)->address);
+}
+
+static GpReceiving settings_of(ZmqSource *source) {
+    GP_LOCKED(&source->lock);
+    return source->settings;
+}
+
+/* Returns whether the message ended a series. */
+static bool take_message(ZmqSource *source) {
+    GpReceiving settings = settings_of(source);
+    GpAccounts *accounts = source->context.accounts;
+    GpMessage message;
+    g_autoptr(GError) error = NULL;
+    bool good = gp_receiver_read(source->receiver, &settings, &message, &error);
+    if (message.missing.frames || message.missing.messages)
+        gp_accounts_add_missing(accounts, message.missing);
+    g_autofree char *refusal = NULL;
+    if (!good) {
+        GpTicket *ticket = gp_accounts_admit(accounts, &message.frame, 0);
+        gp_ticket_fail(ticket, error->message);
+        gp_ticket_unref(ticket);
+        gp_frame_clear(&message.frame);
+        refusal = g_strconcat("ERROR ", error->message, NULL);
+    } else if (message.header.is_end) {
+        gp_inbox_put_end(&source->inbox);
+    } else if (!gp_inbox_put(&source->inbox, &message.frame,
+                             gp_accounts_admit(accounts, &message.frame,
+                                               gp_layout_bytes(&message.frame.layout)))) {
+        refusal = g_strdup("DROPPED");
+    }
+    gp_receiver_answer(source->receiver, refusal ? refusal : "OK");
+    return message.header.is_end;
+}
+
+static void *receive(void *data) {
+    ZmqSource *source = data;
+    gint64 until_us = G_MAXINT64;
+    for (bool more = true;
+         more && g_get_monotonic_time() < until_us && gp_inbox_wait_for_room(&source->inbox);) {
+        bool stopping = gp_inbox_is_stopping(&source->inbox);
+        if (stopping)
+            until_us = MIN(until_us, g_get_monotonic_time() + LAST_CALL_US);
+        GpReceiving settings = settings_of(source);
+        if (gp_receiver_wait(source->receiver, &settings))
+            more = !take_message(source) || source->context.serving;
+        else
+            more = !stopping;
+    }
+    gp_inbox_close(&source->inbox);
+    return NULL;
+}
+
+static bool can_adopt(GpSource *base, const void *parsed) {
+    const GpReceiver *receiver = ((ZmqSource *)base)->receiver;
+    const Options *given = parsed;
+    return gp_socket_suits(gp_receiver_socket(receiver), &given->address,
+                           gp_receiver_socket_types[given->socket]) &&
+           gp_receiver_can_take(receiver, given->max_frame_bytes);
+}
+
+static void adopt(GpSource *base, const void *parsed) {
+    ZmqSource *source = (ZmqSource *)base;
+    const Options *given = source->options = parsed;
+    gp_inbox_set_limits(&source->inbox, given->limits);
+    gp_socket_update_clients(gp_receiver_socket(source->receiver), &given->address);
+    GP_LOCKED(&source->lock);
+    source->settings =
+        (GpReceiving){given->defaults.layout, .max_frame_bytes = given->max_frame_bytes};
+    g_strlcpy(source->settings.prefix, given->topic ? given->topic : "",
+              sizeof source->settings.prefix);
+}
+
+static GpSource *open_source(const void *parsed, const GpIoContext *context, GError **error) {
+    const Options *given = parsed;
+    GpReceiver *receiver = gp_receiver_open(
+        &given->address, gp_receiver_socket_types[given->socket], given->max_frame_bytes, error);
+    if (!receiver)
+        return NULL;
+    ZmqSource *source = g_new(ZmqSource, 1);
+    *source = (ZmqSource){{&gp_zmq_source},
+                          .context = *context,
+                          .receiver = receiver,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    gp_inbox_init(&source->inbox);
+    adopt(&source->base, parsed);
+    if (gp_thread_start(&source->thread, "gpipe-receive", receive, source, error))
+        return &source->base;
+    gp_receiver_close(receiver);
+    g_free(source);
+    return NULL;
+}
+
+static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
+    ZmqSource *source = (ZmqSource *)base;
+    gp_frame_clear(&source->announced);
+    GpNext next = gp_inbox_take(&source->inbox, frame, &source->ticket);
+    source->announced = (GpFrame){frame->layout, g_steal_pointer(&frame->data),
+                                  .keeper = g_steal_pointer(&frame->keeper)};
+    if (next == GP_NEXT_FRAME)
+        gp_source_add_meta(&source->options->defaults, frame);
+    return next;
+}
+
+static bool read_frame(GpSource *base, void *data, GError **error) {
+    const GpFrame *frame = &((ZmqSource *)base)->announced;
+    memcpy(data, frame->data, gp_layout_bytes(&frame->layout));
+    return true;
+}
+
+static GpTicket *take_ticket(GpSource *base) {
+    return g_steal_pointer(&((ZmqSource *)base)->ticket);
+}
+
+static void wake(GpSource *base) {
+    gp_inbox_wake(&((ZmqSource *)base)->inbox);
+}
+
+static void stop(GpSource *base) {
+    gp_inbox_stop(&((ZmqSource *)base)->inbox);
+}
+
+static GpBacklog backlog(GpSource *base) {
+    return gp_inbox_backlog(&((ZmqSource *)base)->inbox);
+}
+
+static void close_source(GpSource *base) {
+    ZmqSource *source = (ZmqSource *)base;
+    stop(base);
+    pthread_join(source->thread, NULL);
+    gp_frame_clear(&source->announced);
+    gp_inbox_clear(&source->inbox);
+    gp_receiver_close(source->receiver);
+    g_free(source);
+}
+
+const GpSourceType gp_zmq_source = {
+    {"zmq", "Receives frames as ZeroMQ messages.", options, sizeof(Options)},
+    .open = open_source,
+    .next = next_frame,
+    .read = read_frame,
+    .close = close_source,
+    .check = check,
+    .warning = warning,
+    .take_ticket = take_ticket,
+    .wake = wake,
+    .stop = stop,
+    .backlog = backlog,
+    .can_adopt = can_adopt,
+    .adopt = adopt,
+};
