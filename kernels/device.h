@@ -24,6 +24,7 @@
 #define GP_OPERATIONS(X)                                                                           \
     X(GpBlockMean, block_mean)                                                                     \
     X(GpConvert, convert)                                                                          \
+    X(GpPrepareCorrelate, prepare_correlate)                                                       \
     X(GpCorrelate, correlate)                                                                      \
     X(GpEvaluate, evaluate)                                                                        \
     X(GpPrepareFocus, prepare_focus)                                                               \

@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     GpPrepared *focus;
     const GpComplex *in;
-    GpComplex *out;
+    GpComplex *out; /* it may be `in` */
     void *scratch;
 } GpFocusArgs;
 

@@ -11,6 +11,7 @@ typedef struct {
     int bands, references;
     const float *library; /* host; a unit vector for each reference */
     float max_angle;
+    bool every_angle; /* whether `angles` will be wanted */
 } GpNearestSpec;
 
 typedef struct {

@@ -67,8 +67,7 @@ static GpComplex gain(const GpSpectralSpec *spec, const double *response, double
     return gp_complex((float)(response[0] * scale), (float)(-response[1] * scale));
 }
 
-bool gp_spectral_lay_out(GpPrepared *prepared, const GpSpectralSpec *spec, GpSpectralLayout *l,
-                         GError **error) {
+bool gp_spectral_lay_out(const GpSpectralSpec *spec, GpSpectralLayout *l, GError **error) {
     *l = (GpSpectralLayout){spec->size, spec->kernel_size, .border = spec->border,
                             .method = spec->method, .iterations = spec->iterations};
     lay_out_axis(spec, l->size.z, l->kernel_size.z, &l->lead.z, &l->period.z, &l->transform.z);
@@ -78,18 +77,26 @@ bool gp_spectral_lay_out(GpPrepared *prepared, const GpSpectralSpec *spec, GpSpe
                        3,
                        {(size_t)l->transform.z, (size_t)l->transform.y, (size_t)l->transform.x},
                        "zyx"};
-    if (!gp_layout_complete(&padded, error))
-        return false;
+    return gp_layout_complete(&padded, error);
+}
 
-    size_t count = gp_extent_count(gp_spectrum_extent(l->transform));
+GpComplex *gp_spectral_gains(const GpSpectralSpec *spec, GpExtent transform, GError **error) {
+    size_t count = gp_extent_count(gp_spectrum_extent(transform));
     g_autofree fftw_complex *spectrum = g_try_new0(fftw_complex, count);
     g_autofree GpComplex *gains = g_try_new(GpComplex, count);
-    if (!spectrum || !gains || !transform_kernel(spec, l->transform, spectrum))
-        return gp_fail(error, GP_ERROR_MEMORY,
-                       "not enough host memory for a filter of %d x %d x %d", l->transform.z,
-                       l->transform.y, l->transform.x);
+    if (!spectrum || !gains || !transform_kernel(spec, transform, spectrum)) {
+        gp_set_error(error, GP_ERROR_MEMORY, "not enough host memory for a filter of %d x %d x %d",
+                     transform.z, transform.y, transform.x);
+        return NULL;
+    }
     for (size_t i = 0; i < count; i++)
-        gains[i] = gain(spec, spectrum[i], 1 / (double)gp_extent_count(l->transform));
-    l->gains = gp_prepared_upload(prepared, gains, count * sizeof *gains, error);
-    return l->gains != NULL;
+        gains[i] = gain(spec, spectrum[i], 1 / (double)gp_extent_count(transform));
+    return g_steal_pointer(&gains);
+}
+
+const GpComplex *gp_spectral_upload_gains(GpPrepared *prepared, const GpSpectralSpec *spec,
+                                          GpExtent transform, GError **error) {
+    g_autofree GpComplex *gains = gp_spectral_gains(spec, transform, error);
+    size_t bytes = gp_extent_count(gp_spectrum_extent(transform)) * sizeof *gains;
+    return gains ? gp_prepared_upload(prepared, gains, bytes, error) : NULL;
 }

@@ -42,12 +42,15 @@ typedef struct {
     GpBorder border;
     GpSpectralMethod method;
     int iterations;
-    /* Device; the last axis has transform.x / 2 + 1. They carry the inverse transform's scale. */
-    const GpComplex *gains;
 } GpSpectralLayout;
 
-bool gp_spectral_lay_out(GpPrepared *prepared, const GpSpectralSpec *spec, GpSpectralLayout *layout,
-                         GError **error);
+bool gp_spectral_lay_out(const GpSpectralSpec *spec, GpSpectralLayout *layout, GError **error);
+
+/* The gain at each place of gp_spectrum_extent, with the inverse transform's scale: on the host, to
+ * be freed with g_free, or on the device. */
+GpComplex *gp_spectral_gains(const GpSpectralSpec *spec, GpExtent transform, GError **error);
+const GpComplex *gp_spectral_upload_gains(GpPrepared *prepared, const GpSpectralSpec *spec,
+                                          GpExtent transform, GError **error);
 
 GP_PORTABLE GpExtent gp_spectrum_extent(GpExtent transform) {
     transform.x = transform.x / 2 + 1;

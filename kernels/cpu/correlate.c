@@ -7,7 +7,7 @@ enum { LANES = 8, VECTORS = 8, RUN = LANES * VECTORS, TAPS_AT_ONCE = 64 };
 typedef float Vector
     __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 
-GP_PORTABLE void correlate_run(const GpCorrelateArgs *args, CpuRow at, int x, float *out) {
+GP_PORTABLE void correlate_run(const GpPass *args, CpuRow at, int x, float *out) {
     const GpSliding *s = &args->sliding;
     Vector sums[VECTORS] = {0};
     float spare[RUN + TAPS_AT_ONCE];
@@ -35,7 +35,7 @@ GP_PORTABLE void correlate_run(const GpCorrelateArgs *args, CpuRow at, int x, fl
 }
 
 CPU_VECTORIZED static void correlate_rows(const void *data, size_t begin, size_t end, int worker) {
-    const GpCorrelateArgs args = *(const GpCorrelateArgs *)data;
+    const GpPass args = *(const GpPass *)data;
     for (size_t row = begin; row < end; row++) {
         CpuRow at = cpu_locate_row(&args.sliding, args.in, row);
         for (int x = 0; x < args.sliding.size.x; x += RUN)
@@ -43,8 +43,16 @@ CPU_VECTORIZED static void correlate_rows(const void *data, size_t begin, size_t
     }
 }
 
-bool cpu_correlate(GpStream *stream, const GpCorrelateArgs *args, GError **error) {
-    cpu_launch(stream, correlate_rows, args, cpu_row_count(&args->sliding),
-               CPU_GRAIN / args->sliding.size.x);
+static bool run_pass(GpStream *stream, const GpPass *pass, const float *few_taps, GError **error) {
+    cpu_launch(stream, correlate_rows, pass, cpu_row_count(&pass->sliding),
+               CPU_GRAIN / pass->sliding.size.x);
     return true;
+}
+
+GpPrepared *cpu_prepare_correlate(GpDevice *device, const GpCorrelateSpec *spec, GError **error) {
+    return gp_correlation_plan(device, spec, NULL, error);
+}
+
+bool cpu_correlate(GpStream *stream, const GpCorrelateArgs *args, GError **error) {
+    return gp_correlation_run(stream, args, run_pass, error);
 }

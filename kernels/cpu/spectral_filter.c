@@ -8,6 +8,7 @@ enum { GROUP = 8 };
 typedef struct {
     GpPrepared base;
     GpSpectralLayout layout;
+    const GpComplex *gains;
     CpuFft along_x, along_y, along_z;
     size_t rows;
     size_t pitch; /* of the spectrum, in complex values; real volumes have twice as many floats */
@@ -60,7 +61,9 @@ GpPrepared *cpu_prepare_spectral_filter(GpDevice *device, const GpSpectralSpec *
                                         GError **error) {
     g_autoptr(GpPrepared) prepared = gp_prepared_new(device, sizeof(SpectralFilter), finalize);
     SpectralFilter *filter = (SpectralFilter *)prepared;
-    if (!gp_spectral_lay_out(prepared, spec, &filter->layout, error))
+    if (!gp_spectral_lay_out(spec, &filter->layout, error) ||
+        !(filter->gains =
+              gp_spectral_upload_gains(prepared, spec, filter->layout.transform, error)))
         return NULL;
     GpExtent size = filter->layout.transform;
     filter->rows = (size_t)size.z * (size_t)size.y;
@@ -144,7 +147,7 @@ CPU_VECTORIZED static void transform_columns(const void *data, size_t begin, siz
         if (pass->action == FILTER || pass->action == ADJOINT) {
             for (size_t n = 0; n < length; n++) {
                 const GpComplex *gains =
-                    b.layout->gains + (row + n * rows_apart) * (size_t)size.x + x;
+                    b.filter->gains + (row + n * rows_apart) * (size_t)size.x + x;
                 for (size_t i = 0; i < MIN(GROUP, (size_t)size.x - x); i++)
                     columns[i * apart + n] = gp_multiply(
                         columns[i * apart + n], gp_complex(gains[i].re, sign * gains[i].im));

@@ -6,78 +6,7 @@
 // consecutive points, so the two inner passes need no block-wide barrier.
 #pragma once
 
-#include "kernels/cuda/cuda.cuh"
-
-#include <vector>
-
-enum Direction { FORWARD = -1, INVERSE = 1 };
-
-__device__ __forceinline__ float2 multiply(float2 a, float2 b) {
-    return {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
-}
-
-// cos(2 pi k / 32) for k from 0 to 16; it folds to a constant in unrolled loops.
-__device__ __forceinline__ constexpr float cosine_32nd(int k) {
-    constexpr float quadrant[] = {1.0F,         0.980785280F, 0.923879533F,
-                                  0.831469612F, 0.707106781F, 0.555570233F,
-                                  0.382683432F, 0.195090322F, 0.0F};
-    return k <= 8 ? quadrant[k] : -quadrant[16 - k];
-}
-
-// An R-point transform in registers, in natural order.
-template <int R, Direction D> __device__ __forceinline__ void transform(float2 *x) {
-    if constexpr (R > 1) {
-        float2 even[R / 2], odd[R / 2];
-#pragma unroll
-        for (int i = 0; i < R / 2; i++)
-            even[i] = x[2 * i], odd[i] = x[2 * i + 1];
-        transform<R / 2, D>(even);
-        transform<R / 2, D>(odd);
-#pragma unroll
-        for (int i = 0; i < R / 2; i++) {
-            int k = i * (32 / R);
-            float2 a = even[i], b = odd[i];
-            if (k % 8 == 0) {
-                if (k == 8)
-                    b = D == FORWARD ? float2{b.y, -b.x} : float2{-b.y, b.x};
-                x[i] = {a.x + b.x, a.y + b.y};
-                x[i + R / 2] = {a.x - b.x, a.y - b.y};
-            } else { // six fused multiply-adds: a - wb is 2a - (a + wb)
-                float c = cosine_32nd(k), s = int(D) * cosine_32nd(k < 8 ? 8 - k : k - 8);
-                x[i] = {fmaf(c, b.x, fmaf(-s, b.y, a.x)), fmaf(c, b.y, fmaf(s, b.x, a.y))};
-                x[i + R / 2] = {fmaf(2, a.x, -x[i].x), fmaf(2, a.y, -x[i].y)};
-            }
-        }
-    }
-}
-
-// Multiplies x[k] by the twiddle table[k * Stride], or its conjugate. Most are formed as products
-// of two others, which is cheaper than loading them and costs one rounding.
-template <int R, int Stride, Direction D>
-__device__ __forceinline__ void twiddle(float2 *x, const float2 *table) {
-    auto load = [table](int k) {
-        float2 w = __ldg(table + k * Stride);
-        return D == FORWARD ? w : float2{w.x, -w.y};
-    };
-    float2 low[4] = {}, high = {};
-#pragma unroll
-    for (int k = 1; k < R; k++) {
-        if (k < 4)
-            low[k] = load(k);
-        else if (k % 4 == 0)
-            high = load(k);
-        x[k] = multiply(x[k], k < 4 ? low[k] : k % 4 == 0 ? high : multiply(high, low[k % 4]));
-    }
-}
-
-template <int R, int Stride, Direction D>
-__device__ __forceinline__ void butterfly(float2 *x, const float2 *table) {
-    if (D == INVERSE)
-        twiddle<R, Stride, D>(x, table);
-    transform<R, D>(x);
-    if (D == FORWARD)
-        twiddle<R, Stride, D>(x, table);
-}
+#include "kernels/cuda/butterfly.cuh"
 
 // One unused element after every 16 keeps all passes free of bank conflicts.
 __host__ __device__ constexpr int padded(int position) {
@@ -102,7 +31,7 @@ template <int N> struct BlockFft {
                                                          const float2 *twiddles) {
 #pragma unroll
         for (int i = 0; i < 32; i += OUTER)
-            butterfly<OUTER, SPAN, FORWARD>(x + i, twiddles + t + offset(i));
+            butterfly<OUTER, FORWARD>(x + i, twiddles + t + offset(i), SPAN);
 #pragma unroll
         for (int i = 0; i < 32; i++)
             shared[padded(t) + padded(offset(i))] = x[i];
@@ -116,7 +45,7 @@ template <int N> struct BlockFft {
             x[i] = shared[padded(t) + padded(offset(i))];
 #pragma unroll
         for (int i = 0; i < 32; i += OUTER)
-            butterfly<OUTER, SPAN, INVERSE>(x + i, twiddles + t + offset(i));
+            butterfly<OUTER, INVERSE>(x + i, twiddles + t + offset(i), SPAN);
     }
 
     // In place in shared memory, with the barriers that separate it from the inner pass.
@@ -131,7 +60,7 @@ template <int N> struct BlockFft {
 #pragma unroll
             for (int i = 0; i < MIDDLE; i++)
                 x[i] = own[padded(i * 16)];
-            butterfly<MIDDLE, 16, D>(x, twiddles + N + t % 16);
+            butterfly<MIDDLE, D>(x, twiddles + N + t % 16, 16);
 #pragma unroll
             for (int i = 0; i < MIDDLE; i++)
                 own[padded(i * 16)] = x[i];
@@ -163,18 +92,75 @@ template <int N> struct BlockFft {
         for (int i = 0; i < 16; i++)
             shared[run * padded(16) + i] = x[i];
     }
+
+    // A circular filter of the points in the registers. `gains` are in stored_position's order.
+    static __device__ __forceinline__ void filter(float2 *x, float2 *shared, int t,
+                                                  const GpComplex *gains, const float2 *twiddles) {
+        forward_outer(x, shared, t, twiddles);
+        __syncthreads();
+        middle<FORWARD>(shared, t, twiddles);
+#pragma unroll
+        for (int round = 0; round < 2; round++) {
+            int run = run_index(t, round);
+            forward_inner(x, shared, run);
+#pragma unroll
+            for (int i = 0; i < 16; i += 2) {
+                float4 pair =
+                    __ldg(reinterpret_cast<const float4 *>(gains) + i / 2 * (N / 16) + run);
+                x[i] = multiply(x[i], {pair.x, pair.y});
+                x[i + 1] = multiply(x[i + 1], {pair.z, pair.w});
+            }
+            inverse_inner(x, shared, run);
+        }
+        middle<INVERSE>(shared, t, twiddles);
+        __syncthreads();
+        inverse_outer(x, shared, t, twiddles);
+    }
 };
 
-// The outer pass's twiddles, then the middle one's, each as [k][position within the stride].
+// Where filter() looks for a frequency: a warp's loads are contiguous, two points each.
+inline size_t stored_position(size_t frequency, size_t length) {
+    size_t runs = length / 16, middle = middle_radix(int(length)), outer = runs / middle;
+    size_t point = frequency / runs, run = frequency % outer * middle + frequency % runs / outer;
+    return (point / 2 * runs + run) * 2 + point % 2;
+}
+
+// The outer pass's twiddles, then the middle one's.
 inline const float2 *upload_twiddles(GpPrepared *prepared, int length, GError **error) {
     std::vector<float2> table;
     int span = middle_radix(length) * 16;
-    for (auto [points, stride] : {std::pair{length, span}, std::pair{span, 16}}) {
-        for (int i = 0; i < points; i++) {
-            double angle = -2 * G_PI * (i / stride) * (i % stride) / points;
-            table.push_back({float(cos(angle)), float(sin(angle))});
-        }
-    }
-    return static_cast<const float2 *>(
-        gp_prepared_upload(prepared, table.data(), table.size() * sizeof(float2), error));
+    append_twiddles(table, length, span);
+    append_twiddles(table, span, 16);
+    return upload(prepared, table, error);
 }
+
+// Leaves each thread 128 registers. More threads with fewer would spill.
+#define BLOCK_FFT_BOUNDS(N) __launch_bounds__(N / 32, 512 / (N / 32))
+
+// A kernel that is built around filter(), for one length.
+template <class Kernel> struct FilterKernel {
+    int length;
+    Kernel *function;
+
+    size_t shared_bytes() const {
+        return padded(length) * sizeof(float2);
+    }
+
+    bool fits(const GpDevice *device) const {
+        return shared_bytes() + 4096 <= cuda_device(device)->max_shared_bytes;
+    }
+
+    // In proportion to the time for one block.
+    double cost() const {
+        return length * (length < 4096 ? 0.9 : length < 16384 ? 1 : 1.3);
+    }
+
+    Grid grid(size_t blocks) const {
+        return {blocks, unsigned(length / 32), shared_bytes()};
+    }
+
+    bool ready(const GpDevice *device, unsigned *resident_blocks, GError **error) const {
+        return allow_shared_bytes(function, shared_bytes(), error) &&
+               count_resident_blocks(device, function, grid(0), resident_blocks, error);
+    }
+};

@@ -1,6 +1,6 @@
 // A block computes a tile from a copy of its surroundings in shared memory, and each thread keeps
 // 4 x 8 sums in registers. Windows of any size pass through in pieces of up to 32 x 16 taps.
-#include "kernels/cuda/cuda.cuh"
+#include "kernels/cuda/correlate.cuh"
 
 #include <cuda_pipeline.h>
 
@@ -11,15 +11,10 @@ namespace {
 constexpr int WARPS = 4, OWN_X = 4, OWN_Y = 8, TILE_X = 32 * OWN_X, TILE_Y = WARPS * OWN_Y;
 constexpr int PIECE_X = 16, PIECE_Y = 32, PITCH = TILE_X + PIECE_X;
 
-struct Tile {
-    const float *volume;
-    int z, y, x;
-};
-
 // Copies are asynchronous, so all of a piece's loads are in flight at once.
 template <int Width>
-__device__ __forceinline__ void load_piece(const GpCorrelateArgs &args, Tile tile, GpExtent at,
-                                           int height, float *taps, float *values) {
+__device__ __forceinline__ void load_piece(const GpPass &args, Tile tile, GpExtent at, int height,
+                                           float *taps, float *values) {
     const GpSliding &s = args.sliding;
     int lane = threadIdx.x, columns[OWN_X + 1];
 #pragma unroll
@@ -27,7 +22,7 @@ __device__ __forceinline__ void load_piece(const GpCorrelateArgs &args, Tile til
         columns[i] =
             gp_border_index(s.border, tile.x + at.x - s.before.x + lane + 32 * i, s.size.x);
     for (int y = threadIdx.y; y < TILE_Y + height - 1; y += WARPS) {
-        const float *row = gp_sliding_row(&s, tile.volume, tile.z + at.z, tile.y + at.y + y);
+        const float *row = gp_sliding_row(&s, tile.in, tile.z + at.z, tile.y + at.y + y);
 #pragma unroll
         for (int i = 0; i <= OWN_X; i++) {
             if (i == OWN_X && lane >= Width - 1)
@@ -57,7 +52,7 @@ __device__ __forceinline__ void load_quads(float (&to)[Count], const float *from
 
 // Each row of values is read once, and serves every row of sums that it reaches.
 template <int Width>
-__device__ __forceinline__ void add_piece(const GpCorrelateArgs &args, Tile tile, GpExtent at,
+__device__ __forceinline__ void add_piece(const GpPass &args, Tile tile, GpExtent at,
                                           float (&sums)[OWN_Y][OWN_X]) {
     extern __shared__ float4 shared[];
     int height = min(PIECE_Y, args.sliding.window.y - at.y);
@@ -86,12 +81,9 @@ __device__ __forceinline__ void add_piece(const GpCorrelateArgs &args, Tile tile
 // The window's last piece along x is `LastWidth` wide; a padded tap would spread NaN too far.
 template <int LastWidth, bool Wide>
 __global__ void __launch_bounds__(32 * WARPS)
-    correlate(const __grid_constant__ GpCorrelateArgs args, unsigned across, unsigned down) {
+    correlate(const __grid_constant__ GpPass args, unsigned across, unsigned down) {
     const GpSliding &s = args.sliding;
-    unsigned slice = blockIdx.x / across / down;
-    size_t start = slice / s.size.z * gp_extent_count(s.size);
-    Tile tile = {args.in + start, int(slice % s.size.z), int(blockIdx.x / across % down) * TILE_Y,
-                 int(blockIdx.x % across) * TILE_X};
+    Tile tile(args, across, down, TILE_X, TILE_Y);
     float sums[OWN_Y][OWN_X] = {};
     for (int z = 0; z < s.window.z; z++) {
         for (int y = 0; y < s.window.y; y += PIECE_Y) {
@@ -101,36 +93,37 @@ __global__ void __launch_bounds__(32 * WARPS)
         }
     }
     int x = tile.x + threadIdx.x * OWN_X, top = tile.y + threadIdx.y * OWN_Y;
-    float *out = args.out + start + gp_extent_index(s.size, tile.z, top, x);
 #pragma unroll
-    for (int j = 0; j < OWN_Y; j++, out += s.size.x) {
-        if (top + j >= s.size.y)
-            break;
-        if (x + OWN_X <= s.size.x && reinterpret_cast<uintptr_t>(out) % sizeof(float4) == 0) {
-            *reinterpret_cast<float4 *>(out) = {sums[j][0], sums[j][1], sums[j][2], sums[j][3]};
-        } else {
-#pragma unroll
-            for (int i = 0; i < OWN_X; i++)
-                if (x + i < s.size.x)
-                    out[i] = sums[j][i];
-        }
-    }
+    for (int j = 0; j < OWN_Y; j++)
+        tile.store(s, top + j, x, sums[j]);
 }
 
 template <bool Wide, int... Index> constexpr auto kernels(std::integer_sequence<int, Index...>) {
     return std::array{correlate<Index + 1, Wide>...};
 }
 
-} // namespace
-
-bool cuda_correlate(GpStream *stream, const GpCorrelateArgs *args, GError **error) {
-    const GpSliding &s = args->sliding;
+bool run_pass(GpStream *stream, const GpPass *pass, const float *few_taps, GError **error) {
+    const GpSliding &s = pass->sliding;
+    if (pass->factored)
+        return run_factored_pass(stream, pass, few_taps, error);
+    if (is_small_window(s.window, s.before))
+        return run_small_pass(stream, pass, few_taps, error);
     constexpr auto widths = std::make_integer_sequence<int, PIECE_X>();
     auto kernel = (s.window.x > PIECE_X ? kernels<true>(widths)
                                         : kernels<false>(widths))[(s.window.x - 1) % PIECE_X];
-    size_t across = gp_divide_up(s.size.x, TILE_X), down = gp_divide_up(s.size.y, TILE_Y);
+    Tiling tiling(s, TILE_X, TILE_Y);
     int height = std::min(s.window.y, PIECE_Y);
-    Grid grid = {s.volumes * s.size.z * down * across, dim3(32, WARPS),
+    Grid grid = {tiling.blocks, dim3(32, WARPS),
                  (height * PIECE_X + (TILE_Y + height - 1) * PITCH) * sizeof(float)};
-    return launch(stream, kernel, grid, error, *args, unsigned(across), unsigned(down));
+    return launch(stream, kernel, grid, error, *pass, tiling.across, tiling.down);
+}
+
+} // namespace
+
+GpPrepared *cuda_prepare_correlate(GpDevice *device, const GpCorrelateSpec *spec, GError **error) {
+    return gp_correlation_plan(device, spec, is_factored_window, error);
+}
+
+bool cuda_correlate(GpStream *stream, const GpCorrelateArgs *args, GError **error) {
+    return gp_correlation_run(stream, args, run_pass, error);
 }

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 extern "C" {
 #include "kernels/device.h"
@@ -76,16 +77,51 @@ inline bool clear(GpStream *stream, void *memory, size_t bytes, GError **error) 
                       error);
 }
 
-template <class Value, class Combine>
+template <class Vector> __host__ __device__ bool is_aligned(const void *memory) {
+    return reinterpret_cast<uintptr_t>(memory) % sizeof(Vector) == 0;
+}
+
+// A block's loop over [0, count). A thread's loads come `Batch` at a time before its stores, so
+// that they are in flight together.
+template <int Batch, class Load, class Store>
+__device__ __forceinline__ void block_map(int count, Load load, Store store) {
+    for (int first = threadIdx.x; first < count; first += Batch * blockDim.x) {
+        decltype(load(0)) held[Batch] = {};
+#pragma unroll
+        for (int i = 0, n = first; i < Batch; i++, n += blockDim.x)
+            if (n < count)
+                held[i] = load(n);
+#pragma unroll
+        for (int i = 0, n = first; i < Batch; i++, n += blockDim.x)
+            if (n < count)
+                store(n, held[i]);
+    }
+}
+
+// Asks for the 128 bytes at `memory` to be brought into the cache.
+__device__ __forceinline__ void prefetch(const void *memory) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(memory));
+}
+
+// The same for an array, by all of a block's threads.
+template <class Element>
+__device__ __forceinline__ void prefetch_all(const Element *start, int count) {
+    constexpr int PER_LINE = 128 / sizeof(Element);
+    for (int i = threadIdx.x * PER_LINE; i < count; i += blockDim.x * PER_LINE)
+        prefetch(start + i);
+}
+
+// Over each group of `Lanes` neighbours.
+template <int Lanes = 32, class Value, class Combine>
 __device__ __forceinline__ Value warp_reduce(Value value, Combine combine) {
 #pragma unroll
-    for (int distance = 16; distance > 0; distance /= 2)
+    for (int distance = Lanes / 2; distance > 0; distance /= 2)
         value = combine(value, __shfl_xor_sync(~0U, value, distance));
     return value;
 }
 
-template <class Value> __device__ __forceinline__ Value warp_sum(Value value) {
-    return warp_reduce(value, [](Value a, Value b) { return a + b; });
+template <int Lanes = 32, class Value> __device__ __forceinline__ Value warp_sum(Value value) {
+    return warp_reduce<Lanes>(value, [](Value a, Value b) { return a + b; });
 }
 
 // Lets a kernel have more than 48 KiB of shared memory.
@@ -93,4 +129,43 @@ template <class Kernel> bool allow_shared_bytes(Kernel kernel, size_t bytes, GEr
     return cuda_check(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(bytes)),
         "set a kernel's shared memory", error);
+}
+
+// How many blocks of the grid run at once.
+template <class Kernel>
+bool count_resident_blocks(const GpDevice *device, Kernel kernel, Grid grid, unsigned *blocks,
+                           GError **error) {
+    int each = 0;
+    cudaError_t status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        &each, kernel, grid.threads.x, grid.shared_bytes);
+    *blocks = each * cuda_device(device)->multiprocessors;
+    return cuda_check(status, "size a grid", error);
+}
+
+template <class Element>
+const Element *upload(GpPrepared *prepared, const std::vector<Element> &host, GError **error) {
+    return static_cast<const Element *>(
+        gp_prepared_upload(prepared, host.data(), host.size() * sizeof(Element), error));
+}
+
+// A zeroed struct that starts with a GpPrepared. Its clear(), if it has one, is called at the end.
+template <class Prepared> Prepared *new_prepared(GpDevice *device) {
+    auto finalize = []([[maybe_unused]] GpPrepared *base) {
+        if constexpr (requires(Prepared & own) { own.clear(); })
+            reinterpret_cast<Prepared *>(base)->clear();
+    };
+    return static_cast<Prepared *>(gp_prepared_new(device, sizeof(Prepared), finalize));
+}
+
+// Frees it unless it is `ready`.
+template <class Prepared> GpPrepared *keep_if(bool ready, Prepared *prepared) {
+    if (!ready)
+        gp_prepared_free(reinterpret_cast<GpPrepared *>(prepared));
+    return ready ? reinterpret_cast<GpPrepared *>(prepared) : nullptr;
+}
+
+// For a kernel whose need differs between the plans that share it. It has no static shared memory.
+template <class Kernel>
+bool allow_all_shared_bytes(const GpDevice *device, Kernel kernel, GError **error) {
+    return allow_shared_bytes(kernel, cuda_device(device)->max_shared_bytes, error);
 }

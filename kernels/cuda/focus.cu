@@ -1,10 +1,54 @@
-// cuFFT transforms along pulses. Between its two passes, one kernel does all the range work.
+// Two kernels transform along pulses, or cuFFT if a line does not fit in shared memory. Between
+// them, one kernel does all the range work.
 #include "kernels/cuda/block_fft.cuh"
 #include "kernels/cuda/library_fft.cuh"
+#include "kernels/cuda/shared_fft.cuh"
 
 namespace {
 
 constexpr int THREADS = GP_FOCUS_MAX_LENGTH / 32;
+
+// Lines of Doppler bins in two pieces, so that the heads can lie where the image will.
+struct SplitLines {
+    float2 *heads, *tails;
+    unsigned head_length, tail_length;
+
+    __device__ __forceinline__ float2 *at(unsigned line, unsigned bin) const {
+        return bin < head_length ? heads + size_t(line) * head_length + bin
+                                 : tails + size_t(line) * tail_length + (bin - head_length);
+    }
+};
+
+// The bins stay in the transform's order. `ahead` is as in filter_segments.
+__global__ void __launch_bounds__(SharedFft::MOST_THREADS)
+    to_doppler(const __grid_constant__ SharedFft fft, const float2 *in, int rows, float2 *out,
+               unsigned ahead) {
+    extern __shared__ float2 shared[];
+    in += size_t(blockIdx.x) * rows, out += size_t(blockIdx.x) * fft.length;
+    fft.load(shared, rows, [=](int row) { return in + row; });
+    if (blockIdx.x + ahead < gridDim.x)
+        prefetch_all(in + size_t(ahead) * rows, rows);
+    fft.run<FORWARD>(shared, 1);
+#pragma unroll 4
+    for (int bin = threadIdx.x; bin < fft.length; bin += blockDim.x)
+        __stcs(out + bin, shared[fft.place(bin)]);
+}
+
+// Each line's result replaces its head.
+__global__ void __launch_bounds__(SharedFft::MOST_THREADS)
+    from_doppler(const __grid_constant__ SharedFft fft, SplitLines lines, unsigned ahead) {
+    extern __shared__ float2 shared[];
+    fft.load(shared, fft.length, [&](int bin) { return lines.at(blockIdx.x, bin); });
+    if (blockIdx.x + ahead < gridDim.x) {
+        prefetch_all(lines.at(blockIdx.x + ahead, 0), lines.head_length);
+        prefetch_all(lines.at(blockIdx.x + ahead, lines.head_length), lines.tail_length);
+    }
+    fft.run<INVERSE>(shared, 1);
+    float2 *out = lines.at(blockIdx.x, 0);
+#pragma unroll 4
+    for (int row = threadIdx.x; row < lines.head_length; row += blockDim.x)
+        __stcs(out + row, shared[fft.place(row)]);
+}
 
 // Copies lines to another length, with zeros after the shorter.
 constexpr int COPY_THREADS = 256, COPY_EACH = 8;
@@ -54,7 +98,7 @@ __device__ __forceinline__ float2 resample(const GpFocusLayout &layout,
 template <int N>
 __global__ void __launch_bounds__(THREADS, 4)
     migrate(const __grid_constant__ GpFocusLayout layout, const float2 *__restrict__ in,
-            float2 *__restrict__ out, const float2 *twiddles) {
+            SplitLines out, const float2 *twiddles) {
     using Fft = BlockFft<N>;
     constexpr int BINS = GP_FOCUS_MAX_LENGTH / N;
     __shared__ float2 lines[BINS][Fft::SHARED_POINTS + 16 / BINS];
@@ -116,54 +160,96 @@ __global__ void __launch_bounds__(THREADS, 4)
     Fft::inverse_outer(x, lines[outer_bin], outer_t, twiddles);
     const GpFocusSegment own = segments[outer_bin];
     int begin = index * layout.step, end = min(begin + layout.step, columns);
+    float2 *to = out.at(0, first_bin + outer_bin);
+    unsigned to_pitch = first_bin + outer_bin < out.head_length ? out.head_length : out.tail_length;
 #pragma unroll
     for (int i = 0; i < 32; i++) {
         int column = own.output_centre + from_centre(i);
         bool fed = column >= own.first_column && column < own.end_column;
         if (in_segment(i) && column >= begin && column < end)
-            out[size_t(unsigned(column)) * pitch + first_bin + outer_bin] =
-                fed ? x[i] : float2{0, 0};
+            to[size_t(unsigned(column)) * to_pitch] = fed ? x[i] : float2{0, 0};
     }
 }
 
-// Scratch is two padded copies of the frame. The idle one is cuFFT's work area.
 struct Focus {
     GpPrepared base;
     GpFocusLayout layout;
     const float2 *twiddles;
-    LibraryFft along_pulses;
+    SharedFft along_pulses;
+    unsigned resident_blocks;
+    LibraryFft library; // instead, if it has been created
+
+    void clear() {
+        library.clear();
+    }
+
+    // Scratch is a padded copy of the frame, and then the tails of another.
+    bool prepare_shared(const GpFocusSpec *spec, GError **error) {
+        g_autofree GpDopplerBin *bins = g_new(GpDopplerBin, spec->fft_length);
+        for (size_t i = 0; i < spec->fft_length; i++)
+            bins[i] = spec->bins[along_pulses.frequency(int(i))];
+        GpFocusSpec reordered = *spec;
+        reordered.bins = bins;
+        base.scratch_bytes = spec->columns * (2 * spec->fft_length - spec->rows) * sizeof(float2);
+        return gp_focus_lay_out(&base, &reordered, &layout, error) &&
+               along_pulses.upload_twiddles(&base, error) &&
+               allow_all_shared_bytes(base.device, to_doppler, error) &&
+               allow_all_shared_bytes(base.device, from_doppler, error) &&
+               count_resident_blocks(base.device, to_doppler, along_pulses.grid(0, 1),
+                                     &resident_blocks, error);
+    }
+
+    // Scratch is two padded copies of the frame. The idle one is cuFFT's work area.
+    bool prepare_library(const GpFocusSpec *spec, GError **error) {
+        bool ok = gp_focus_lay_out(&base, spec, &layout, error) &&
+                  library.init_lines(spec->fft_length, spec->columns, error);
+        size_t bytes =
+            std::max(spec->columns * spec->fft_length * sizeof(float2), library.work_bytes);
+        base.scratch_bytes = 2 * gp_round_up(bytes, GP_ALIGNMENT);
+        return ok;
+    }
+
+    bool migrate_bins(GpStream *stream, const float2 *in, SplitLines out, GError **error) const {
+        auto kernel = layout.length == 1024   ? migrate<1024>
+                      : layout.length == 2048 ? migrate<2048>
+                                              : migrate<4096>;
+        Grid grid = {layout.spec.fft_length * layout.length / GP_FOCUS_MAX_LENGTH * layout.segments,
+                     THREADS};
+        return launch(stream, kernel, grid, error, layout, in, out, twiddles);
+    }
 };
 
 } // namespace
 
 GpPrepared *cuda_prepare_focus(GpDevice *device, const GpFocusSpec *spec, GError **error) {
-    auto finalize = [](GpPrepared *base) { reinterpret_cast<Focus *>(base)->along_pulses.clear(); };
-    g_autoptr(GpPrepared) prepared =
-        static_cast<GpPrepared *>(gp_prepared_new(device, sizeof(Focus), finalize));
-    auto *focus = reinterpret_cast<Focus *>(prepared);
-    if (!gp_focus_lay_out(prepared, spec, &focus->layout, error) ||
-        !(focus->twiddles = upload_twiddles(prepared, focus->layout.length, error)) ||
-        !focus->along_pulses.init_lines(spec->fft_length, spec->columns, error))
-        return nullptr;
-    size_t bytes =
-        std::max(spec->columns * spec->fft_length * sizeof(float2), focus->along_pulses.work_bytes);
-    prepared->scratch_bytes = 2 * gp_round_up(bytes, GP_ALIGNMENT);
-    return std::exchange(prepared, nullptr);
+    auto *focus = new_prepared<Focus>(device);
+    bool ok = focus->along_pulses.plan(device, spec->fft_length, 1)
+                  ? focus->prepare_shared(spec, error)
+                  : focus->prepare_library(spec, error);
+    return keep_if(
+        ok && (focus->twiddles = upload_twiddles(&focus->base, focus->layout.length, error)),
+        focus);
 }
 
 bool cuda_focus(GpStream *stream, const GpFocusArgs *args, GError **error) {
     const auto *focus = reinterpret_cast<const Focus *>(args->focus);
-    const GpFocusLayout &layout = focus->layout;
-    const GpFocusSpec &spec = layout.spec;
+    const GpFocusSpec &spec = focus->layout.spec;
     auto *before = static_cast<float2 *>(args->scratch);
-    float2 *after = before + focus->base.scratch_bytes / 2 / sizeof(float2);
-    auto kernel = layout.length == 1024   ? migrate<1024>
-                  : layout.length == 2048 ? migrate<2048>
-                                          : migrate<4096>;
-    Grid grid = {spec.fft_length * layout.length / GP_FOCUS_MAX_LENGTH * layout.segments, THREADS};
-    return resize(stream, args->in, before, spec.columns, spec.rows, spec.fft_length, error) &&
-           focus->along_pulses.run(stream, before, after, CUFFT_FORWARD, error) &&
-           launch(stream, kernel, grid, error, layout, before, after, focus->twiddles) &&
-           focus->along_pulses.run(stream, after, before, CUFFT_INVERSE, error) &&
-           resize(stream, after, args->out, spec.columns, spec.fft_length, spec.rows, error);
+    unsigned rows = spec.rows, length = spec.fft_length;
+    if (focus->library.created) {
+        float2 *after = before + focus->base.scratch_bytes / 2 / sizeof(float2);
+        return resize(stream, args->in, before, spec.columns, rows, length, error) &&
+               focus->library.run(stream, before, after, CUFFT_FORWARD, error) &&
+               focus->migrate_bins(stream, before, {after, nullptr, length, 0}, error) &&
+               focus->library.run(stream, after, before, CUFFT_INVERSE, error) &&
+               resize(stream, after, args->out, spec.columns, length, rows, error);
+    }
+    const SharedFft &fft = focus->along_pulses;
+    Grid grid = fft.grid(spec.columns, 1);
+    SplitLines after = {reinterpret_cast<float2 *>(args->out), before + spec.columns * length, rows,
+                        length - rows};
+    return launch(stream, to_doppler, grid, error, fft, reinterpret_cast<const float2 *>(args->in),
+                  int(rows), before, focus->resident_blocks) &&
+           focus->migrate_bins(stream, before, after, error) &&
+           launch(stream, from_doppler, grid, error, fft, after, focus->resident_blocks);
 }

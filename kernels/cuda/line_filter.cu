@@ -9,9 +9,6 @@ extern "C" {
 
 namespace {
 
-// Leaves each thread 128 registers. More threads with fewer would spill.
-constexpr int THREADS_PER_SM = 512;
-
 __device__ __forceinline__ float2 to_complex(float2 sample) {
     return sample;
 }
@@ -51,9 +48,8 @@ struct Segment {
 };
 
 template <int N>
-__global__ void __launch_bounds__(N / 32, THREADS_PER_SM / (N / 32))
-    filter_segments(GpLineLayout l, const void *in, float2 *out, const float2 *twiddles,
-                    unsigned ahead) {
+__global__ void BLOCK_FFT_BOUNDS(N) filter_segments(GpLineLayout l, const void *in, float2 *out,
+                                                    const float2 *twiddles, unsigned ahead) {
     using Fft = BlockFft<N>;
     extern __shared__ float2 shared[];
     int t = threadIdx.x;
@@ -70,31 +66,10 @@ __global__ void __launch_bounds__(N / 32, THREADS_PER_SM / (N / 32))
         // while it computes.
         if (blockIdx.x + ahead < gridDim.x) {
             Segment later(l, blockIdx.x + ahead);
-            constexpr int PER_LINE = 128 / sizeof *samples;
-            for (int i = t * PER_LINE; i < later.count; i += Fft::THREADS * PER_LINE)
-                asm volatile(
-                    "prefetch.global.L2 [%0];" ::"l"(samples + later.origin + later.zeros + i));
+            prefetch_all(samples + later.origin + later.zeros, later.count);
         }
     });
-    Fft::forward_outer(x, shared, t, twiddles);
-    __syncthreads();
-    Fft::template middle<FORWARD>(shared, t, twiddles);
-#pragma unroll
-    for (int round = 0; round < 2; round++) {
-        int run = Fft::run_index(t, round);
-        Fft::forward_inner(x, shared, run);
-#pragma unroll
-        for (int i = 0; i < 16; i += 2) {
-            float4 pair =
-                __ldg(reinterpret_cast<const float4 *>(l.spectrum) + i / 2 * (N / 16) + run);
-            x[i] = multiply(x[i], {pair.x, pair.y});
-            x[i + 1] = multiply(x[i + 1], {pair.z, pair.w});
-        }
-        Fft::inverse_inner(x, shared, run);
-    }
-    Fft::template middle<INVERSE>(shared, t, twiddles);
-    __syncthreads();
-    Fft::inverse_outer(x, shared, t, twiddles);
+    Fft::filter(x, shared, t, l.spectrum, twiddles);
 
     if (l.gains) {
         float gain = l.gains[segment.line % l.gain_count];
@@ -110,30 +85,15 @@ __global__ void __launch_bounds__(N / 32, THREADS_PER_SM / (N / 32))
             __stcs(out + Fft::offset(i), x[i]);
 }
 
-// Where filter_segments looks for a frequency: a warp's loads are contiguous, two points each.
-size_t stored_position(size_t frequency, size_t length) {
-    size_t runs = length / 16, middle = middle_radix(int(length)), outer = runs / middle;
-    size_t point = frequency / runs, run = frequency % outer * middle + frequency % runs / outer;
-    return (point / 2 * runs + run) * 2 + point % 2;
-}
+using Variant = FilterKernel<decltype(filter_segments<1024>)>;
 
-struct Variant {
-    int length;
-    double cost_per_point;
-    decltype(&filter_segments<1024>) kernel;
+const Variant VARIANTS[] = {{1024, filter_segments<1024>},
+                            {2048, filter_segments<2048>},
+                            {4096, filter_segments<4096>},
+                            {8192, filter_segments<8192>},
+                            {16384, filter_segments<16384>}};
 
-    size_t shared_bytes() const {
-        return padded(length) * sizeof(float2);
-    }
-};
-
-const Variant VARIANTS[] = {{1024, 0.9, filter_segments<1024>},
-                            {2048, 0.95, filter_segments<2048>},
-                            {4096, 1.0, filter_segments<4096>},
-                            {8192, 1.02, filter_segments<8192>},
-                            {16384, 1.3, filter_segments<16384>}};
-
-// On the same scale, for the five passes below.
+// On the scale of their costs, for the five passes below.
 constexpr double LIBRARY_COST_PER_POINT = 6;
 
 __global__ void pad_lines(GpLineLayout l, const void *in, float2 *lines) {
@@ -178,9 +138,8 @@ struct LineFilter {
         double least = LIBRARY_COST_PER_POINT * std::max<size_t>(layout.fft_length, 1024);
         for (const Variant &candidate : VARIANTS) {
             GpLineLayout cut = gp_line_filter_cut(spec, candidate.length);
-            double cost = candidate.cost_per_point * cut.segments * candidate.length;
-            if (cut.segments > 0 && cost < least &&
-                candidate.shared_bytes() <= cuda_device(base.device)->max_shared_bytes) {
+            double cost = candidate.cost() * cut.segments;
+            if (cut.segments > 0 && cost < least && candidate.fits(base.device)) {
                 least = cost;
                 layout = cut;
                 variant = &candidate;
@@ -189,16 +148,13 @@ struct LineFilter {
     }
 
     bool prepare_variant(const GpLineFilterSpec *spec, GError **error) {
-        int per_multiprocessor = 0;
-        bool ok = gp_line_filter_upload(&base, spec, &layout, stored_position, error) &&
-                  (twiddles = upload_twiddles(&base, variant->length, error)) &&
-                  allow_shared_bytes(variant->kernel, variant->shared_bytes(), error) &&
-                  cuda_check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-                                 &per_multiprocessor, variant->kernel, variant->length / 32,
-                                 variant->shared_bytes()),
-                             "size a grid", error);
-        resident_blocks = per_multiprocessor * cuda_device(base.device)->multiprocessors;
-        return ok;
+        return gp_line_filter_upload(&base, spec, &layout, stored_position, error) &&
+               (twiddles = upload_twiddles(&base, variant->length, error)) &&
+               variant->ready(base.device, &resident_blocks, error);
+    }
+
+    void clear() {
+        library.clear();
     }
 
     bool prepare_library(const GpLineFilterSpec *spec, GError **error) {
@@ -214,25 +170,20 @@ struct LineFilter {
 GpPrepared *cuda_prepare_line_filter(GpDevice *device, const GpLineFilterSpec *untrimmed,
                                      GError **error) {
     GpLineFilterSpec spec = gp_line_filter_trim(untrimmed);
-    auto finalize = [](GpPrepared *base) { reinterpret_cast<LineFilter *>(base)->library.clear(); };
-    g_autoptr(GpPrepared) prepared =
-        static_cast<GpPrepared *>(gp_prepared_new(device, sizeof(LineFilter), finalize));
-    auto *filter = reinterpret_cast<LineFilter *>(prepared);
+    auto *filter = new_prepared<LineFilter>(device);
     filter->choose(&spec);
-    bool ok = filter->variant ? filter->prepare_variant(&spec, error)
-                              : filter->prepare_library(&spec, error);
-    return ok ? std::exchange(prepared, nullptr) : nullptr;
+    return keep_if(filter->variant ? filter->prepare_variant(&spec, error)
+                                   : filter->prepare_library(&spec, error),
+                   filter);
 }
 
 bool cuda_line_filter(GpStream *stream, const GpLineFilterArgs *args, GError **error) {
     const auto *filter = reinterpret_cast<const LineFilter *>(args->filter);
     const GpLineLayout &l = filter->layout;
     auto *out = reinterpret_cast<float2 *>(args->out);
-    if (const Variant *variant = filter->variant) {
-        Grid grid = {l.lines * l.segments, unsigned(variant->length / 32), variant->shared_bytes()};
-        return launch(stream, variant->kernel, grid, error, l, args->in, out, filter->twiddles,
-                      filter->resident_blocks);
-    }
+    if (const Variant *variant = filter->variant)
+        return launch(stream, variant->function, variant->grid(l.lines * l.segments), error, l,
+                      args->in, out, filter->twiddles, filter->resident_blocks);
     auto *lines = static_cast<float2 *>(args->scratch);
     void *work = static_cast<char *>(args->scratch) + filter->padded_bytes();
     Grid grid = grid_for(stream, l.lines * l.fft_length);

@@ -1,180 +1,329 @@
-// The cosines come from tensor cores. Each unit vector is split into two halves, high + low, and
-// low * high + high * low + high * high keeps about float32's accuracy.
-#include "kernels/cuda/library_blas.cuh"
-#include "kernels/cuda/pixels.cuh"
-
-#include <vector>
+// One kernel screens all the references in half precision, and then finds the exact angle to each
+// that could be the nearest.
+//
+// With m the library's mean, the cosine of unit vectors p and r is
+//
+//     (p - m) . (r - m) + m . (r - m) + p . m
+//
+// The last term is the same for every reference, and the middle one is known beforehand. Rounding
+// to halves moves the first by at most 2^-10 |p - m| |r - m|, which is little when spectra are
+// alike.
+#include "kernels/cuda/nearest_spectrum.cuh"
+#include "kernels/cuda/tensor_core.cuh"
 
 namespace {
 
-// Keeps the low halves clear of the subnormal range.
-constexpr float SCALE = 1024;
+constexpr int THREADS = 256, PIXELS = 128;
 
-// The most scratch that one batch of pixels takes.
-constexpr size_t BATCH_BYTES = 256 << 20;
+// A warp screens 64 pixels against a word of 32 references. A block chooses after each page of
+// words.
+constexpr int WORD = 32, PAGE = 16, WARP_PIXELS = 64,
+              WORDS_AT_ONCE = THREADS / 32 / (PIXELS / WARP_PIXELS);
 
-struct Shape {
-    int bands, references;
-    int padded_bands, padded_references; // to multiples of 8, as tensor cores want
+// Outside the product, a pixel has this many lanes, each with four bands at a time.
+constexpr int LANES = 8, BATCH = 4, PIXELS_AT_ONCE = THREADS / LANES;
+
+constexpr float NO_SCORE = -1e30F;
+
+struct Library {
+    int bands, padded_bands; // the latter to a multiple of 32, as are the rows of these arrays
+    int references, words;
     float max_angle;
-    const float *library;
+    float margin_per_distance; // times |p - m|, the most by which rounding can reorder two scores
+    const float *units, *mean, *biases;
+    const uint4 *factors; // r - m, as [word][16 bands][half of the word][lane]
 };
 
-// Writes low, high, high: the small products are added first.
-template <class Stored>
-__global__ void split_pixels(GpPixels pixels, Shape shape, size_t first, size_t count,
-                             __half2 *halves, double *inverse_norms) {
-    size_t index = warp_pixel();
-    if (index >= count)
-        return;
-    const Stored *spectrum = spectrum_of<Stored>(pixels, first + index);
-    auto value = [&](int band) {
-        return band < shape.bands ? double(spectrum[gp_stored_band(&pixels, band)]) : 0;
-    };
-    double squares = 0;
-#pragma unroll 4
-    for (int band = 2 * threadIdx.x; band < shape.bands; band += 64)
-        squares += value(band) * value(band) + value(band + 1) * value(band + 1);
-    squares = warp_sum(squares);
-    double inverse = squares > 0 && squares < INFINITY ? rsqrt(squares) : 0;
-    if (threadIdx.x == 0)
-        inverse_norms[index] = inverse;
-    int pairs = shape.padded_bands / 2;
-    halves += index * 3 * pairs;
-#pragma unroll 4
-    for (int pair = threadIdx.x; pair < pairs; pair += 32) {
-        float2 unit = {0, 0};
-        if (inverse != 0)
-            unit = {float(value(2 * pair) * inverse) * SCALE,
-                    float(value(2 * pair + 1) * inverse) * SCALE};
-        __half2 high = __float22half2_rn(unit);
-        halves[pair] = __floats2half2_rn(unit.x - __low2float(high), unit.y - __high2float(high));
-        halves[pairs + pair] = halves[2 * pairs + pair] = high;
-    }
-}
+// A word's best score for one pixel, and a bit for each reference within the margin of that.
+struct Finding {
+    float best;
+    uint8_t near[4];
+};
 
 template <class Stored>
-__global__ void choose(const __grid_constant__ GpNearestArgs args, Shape shape, size_t first,
-                       size_t count, const float *cosines, const double *inverse_norms) {
-    size_t index = warp_pixel(), pixel = first + index;
-    if (index >= count)
-        return;
-    int lane = threadIdx.x;
-    cosines += index * shape.padded_references;
-    double inverse = inverse_norms[index];
-    const Stored *spectrum = spectrum_of<Stored>(args.pixels, pixel);
-    auto exact_angle = [&](int reference) {
-        const float *other = shape.library + size_t(reference) * shape.bands;
+using Wide = std::conditional_t<std::is_same_v<Stored, float>, double, float>;
+
+// The unit vectors less the mean follow this, with rows padded to keep them off each other's banks.
+template <class Stored> struct alignas(16) Shared {
+    Finding findings[PIXELS][PAGE + 1];
+    Wide<Stored> inverse_norms[PIXELS]; // 0 for a pixel with no angle
+    float margins[PIXELS], best[PIXELS], least[PIXELS];
+    int nearest[PIXELS];
+};
+
+__host__ __device__ int row_pitch(const Library &library) {
+    return library.padded_bands + 8;
+}
+
+template <class Stored> struct Block {
+    struct alignas(4 * sizeof(Stored)) Quad {
+        Stored at[4];
+    };
+
+    const GpNearestArgs &args;
+    const Library &library;
+    Shared<Stored> &shared;
+    __half *rows = reinterpret_cast<__half *>(&shared + 1);
+    size_t first = size_t(blockIdx.x) * PIXELS;
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, part = threadIdx.x % LANES;
+
+    // Calls `body` with each of this lane's quads of a pixel's bands, and those of `table`.
+    template <class Body>
+    __device__ __forceinline__ void walk(int pixel, const float *table, Body body) const {
+        const GpPixels &pixels = args.pixels;
+        const Stored *spectrum = spectrum_of<Stored>(pixels, min(first + pixel, pixels.count - 1));
+        bool whole_quads = !pixels.used && (pixels.stored_bands | pixels.bands) % 4 == 0;
+        for (int start = 4 * part; start < library.padded_bands; start += 4 * LANES * BATCH) {
+            Quad quads[BATCH] = {};
+            float4 others[BATCH] = {};
+#pragma unroll
+            for (int i = 0, band = start; i < BATCH; i++, band += 4 * LANES) {
+                if (band < library.bands && table)
+                    others[i] = __ldg(reinterpret_cast<const float4 *>(table + band));
+                if (band < library.bands && whole_quads)
+                    quads[i] = *reinterpret_cast<const Quad *>(spectrum + band);
+            }
+            if (!whole_quads) {
+#pragma unroll
+                for (int i = 0; i < 4 * BATCH; i++)
+                    if (int band = start + i / 4 * 4 * LANES + i % 4; band < library.bands)
+                        quads[i / 4].at[i % 4] = spectrum[gp_stored_band(&pixels, band)];
+            }
+#pragma unroll
+            for (int i = 0, band = start; i < BATCH; i++, band += 4 * LANES)
+                if (band < library.padded_bands)
+                    body(band, quads[i].at, &others[i].x);
+        }
+    }
+
+    __device__ __forceinline__ void load(int pixel) const {
+        Wide<Stored> squares = 0;
+        walk(pixel, nullptr, [&](int, const Stored *values, const float *) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                squares += Wide<Stored>(values[i]) * Wide<Stored>(values[i]);
+        });
+        squares = warp_sum<LANES>(squares);
+        Wide<Stored> inverse = squares > 0 && squares < INFINITY ? rsqrt(squares) : 0;
+        float distance = 0;
+        walk(pixel, library.mean, [&](int band, const Stored *values, const float *mean) {
+            float centred[4];
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                centred[i] = float(values[i] * inverse) - mean[i];
+                distance += centred[i] * centred[i];
+            }
+            struct alignas(8) Halves {
+                __half2 low, high;
+            };
+            *reinterpret_cast<Halves *>(rows + pixel * row_pitch(library) +
+                                        band) = {__floats2half2_rn(centred[0], centred[1]),
+                                                 __floats2half2_rn(centred[2], centred[3])};
+        });
+        distance = sqrtf(warp_sum<LANES>(distance));
+        if (part == 0) {
+            shared.inverse_norms[pixel] = inverse;
+            shared.margins[pixel] =
+                library.margin_per_distance * distance + gp_cosine_margin(library.bands);
+            shared.best[pixel] = NO_SCORE, shared.least[pixel] = NAN, shared.nearest[pixel] = 0;
+        }
+    }
+
+    // The factors are ordered so that a lane's eight columns are eight references in a row.
+    __device__ __forceinline__ void screen(int word) const {
+        int top = warp / WORDS_AT_ONCE * WARP_PIXELS, steps = library.padded_bands / 16;
+        float scores[WARP_PIXELS / 16][4][4];
+#pragma unroll
+        for (int i = 0; i < WARP_PIXELS; i++)
+            scores[i / 16][i / 4 % 4][i % 4] =
+                __ldg(library.biases + word * WORD + lane % 4 * 8 + i / 4 % 4 * 2 + i % 2);
+        const uint4 *factors = library.factors + size_t(word) * steps * 64 + lane;
+        const __half *own = rows + (top + lane % 16) * row_pitch(library) + lane / 16 * 8;
+        uint4 next[] = {__ldg(factors), __ldg(factors + 32)};
+#pragma unroll 2
+        for (int step = 0; step < steps; step++, own += 16) {
+            uint2 right[] = {{next[0].x, next[0].y},
+                             {next[0].z, next[0].w},
+                             {next[1].x, next[1].y},
+                             {next[1].z, next[1].w}};
+            factors += step + 1 < steps ? 64 : 0;
+            next[0] = __ldg(factors), next[1] = __ldg(factors + 32);
+#pragma unroll
+            for (int down = 0; down < WARP_PIXELS / 16; down++) {
+                uint4 left = load_left_factor(own + 16 * down * row_pitch(library));
+#pragma unroll
+                for (int across = 0; across < 4; across++)
+                    multiply_add(left, right[across], scores[down][across]);
+            }
+        }
+#pragma unroll
+        for (int j = 0; j < WARP_PIXELS / 8; j++) {
+            auto score = [&](int i) { return scores[j / 2][i / 2][j % 2 * 2 + i % 2]; };
+            int pixel = top + 8 * j + lane / 4;
+            float best = score(0);
+#pragma unroll
+            for (int i = 1; i < 8; i++)
+                best = fmaxf(best, score(i));
+            best = warp_reduce<4>(best, [](float a, float b) { return fmaxf(a, b); });
+            float enough = best - shared.margins[pixel];
+            unsigned near = 0;
+#pragma unroll
+            for (int i = 0; i < 8; i++)
+                near |= score(i) >= enough ? 1 << i : 0;
+            Finding &finding = shared.findings[pixel][word % PAGE];
+            finding.near[lane % 4] = near;
+            if (lane % 4 == 0)
+                finding.best = best;
+        }
+    }
+
+    __device__ __forceinline__ float exact_angle(int pixel, int reference) const {
+        Wide<Stored> inverse = shared.inverse_norms[pixel];
         float difference = 0, sum = 0;
-#pragma unroll 4
-        for (int band = lane; band < shape.bands; band += 32) {
-            float own = float(spectrum[gp_stored_band(&args.pixels, band)] * inverse);
-            difference += (own - other[band]) * (own - other[band]);
-            sum += (own + other[band]) * (own + other[band]);
-        }
-        return gp_angle_between(warp_sum(difference), warp_sum(sum));
-    };
-
-    float own_largest = -2;
-#pragma unroll 8
-    for (int i = lane; i < shape.references; i += 32)
-        own_largest = fmaxf(own_largest, cosines[i]);
-    float enough = warp_reduce(own_largest, [](float a, float b) { return fmaxf(a, b); }) -
-                   gp_cosine_margin(shape.bands);
-    float least = NAN;
-    int nearest = 0;
-    for (int start = 0; start < shape.references; start += 32) {
-        bool inside = start + lane < shape.references, usable = inside && inverse != 0;
-        float cosine =
-            usable && (args.angles || own_largest >= enough) ? cosines[start + lane] : NAN;
-        float angle = args.angles ? acosf(cosine) : 0;
-        bool again = cosine >= enough ||
-                     (usable && args.angles && !gp_cosine_is_enough(cosine, shape.bands));
-        for (unsigned left = __ballot_sync(~0U, again); left; left &= left - 1) {
-            int owner = __ffs(left) - 1;
-            float exact = exact_angle(start + owner);
-            angle = lane == owner ? exact : angle;
-            if (!(exact >= least))
-                least = exact, nearest = start + owner;
-        }
-        if (inside && args.angles)
-            args.angles[pixel * shape.references + start + lane] = angle;
+        if (reference < library.references)
+            walk(pixel, library.units + size_t(reference) * library.padded_bands,
+                 [&](int, const Stored *values, const float *other) {
+#pragma unroll
+                     for (int i = 0; i < 4; i++) {
+                         float own = float(values[i] * inverse);
+                         difference += (own - other[i]) * (own - other[i]);
+                         sum += (own + other[i]) * (own + other[i]);
+                     }
+                 });
+        return gp_angle_between(warp_sum<LANES>(difference), warp_sum<LANES>(sum));
     }
-    if (lane == 0)
-        gp_nearest_store(&args, pixel, nearest, least, shape.max_angle);
-}
 
-// Scratch holds cuBLAS's work area, then a batch's norms, halves and cosines.
-struct Search {
-    GpPrepared base;
-    Shape shape;
-    const __half *halves;
-    size_t batch;
-    LibraryBlas blas;
+    // Each of a pixel's lanes has two words of the page.
+    __device__ __forceinline__ void choose(int pixel, int first_word) const {
+        Finding own[2];
+        float best = shared.best[pixel], least = shared.least[pixel];
+        int nearest = shared.nearest[pixel];
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            own[i] = first_word + 2 * part + i < library.words
+                         ? shared.findings[pixel][2 * part + i]
+                         : Finding{NO_SCORE, {}};
+            best = fmaxf(best, own[i].best);
+        }
+        best = warp_reduce<LANES>(best, [](float a, float b) { return fmaxf(a, b); });
+        uint64_t left = 0;
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            uint32_t near;
+            memcpy(&near, own[i].near, sizeof near);
+            if (own[i].best >= best - shared.margins[pixel] && shared.inverse_norms[pixel] != 0)
+                left |= uint64_t(near) << WORD * i;
+        }
+        while (__any_sync(~0U, left != 0)) {
+            int lowest = left ? (first_word + 2 * part) * WORD + __ffsll(left) - 1 : INT32_MAX;
+            int reference = warp_reduce<LANES>(lowest, [](int a, int b) { return min(a, b); });
+            left &= lowest == reference ? left - 1 : left;
+            float angle = exact_angle(pixel, reference);
+            if (reference < library.references && !(angle >= least))
+                least = angle, nearest = reference;
+        }
+        __syncwarp();
+        if (part == 0)
+            shared.best[pixel] = best, shared.least[pixel] = least, shared.nearest[pixel] = nearest;
+    }
 };
 
-std::vector<__half> split_library(const GpNearestSpec *spec, const Shape &shape) {
-    std::vector<__half> halves(size_t(shape.padded_references) * 3 * shape.padded_bands,
-                               __half(0.0F));
-    for (size_t i = 0; i < size_t(spec->references) * spec->bands; i++) {
-        __half *out = &halves[i / spec->bands * 3 * shape.padded_bands + i % spec->bands];
-        out[0] = out[2 * shape.padded_bands] = __float2half(spec->library[i] * SCALE);
-        out[shape.padded_bands] = __float2half(spec->library[i] * SCALE - __half2float(out[0]));
+template <class Stored>
+__global__ void __launch_bounds__(THREADS, 2)
+    find_nearest(const __grid_constant__ GpNearestArgs args,
+                 const __grid_constant__ Library library) {
+    extern __shared__ uint4 memory[];
+    auto &shared = *reinterpret_cast<Shared<Stored> *>(memory);
+    Block<Stored> block = {args, library, shared};
+    int count = int(min(size_t(PIXELS), args.pixels.count - block.first));
+    prefetch_all(spectrum_of<Stored>(args.pixels, block.first), count * args.pixels.stored_bands);
+    for (int pixel = threadIdx.x / LANES; pixel < PIXELS; pixel += PIXELS_AT_ONCE)
+        block.load(pixel);
+    __syncthreads();
+    for (int page = 0; page < library.words; page += PAGE) {
+        for (int word = page + block.warp % WORDS_AT_ONCE; word < min(page + PAGE, library.words);
+             word += WORDS_AT_ONCE)
+            block.screen(word);
+        __syncthreads();
+        for (int pixel = threadIdx.x / LANES; pixel < PIXELS; pixel += PIXELS_AT_ONCE)
+            block.choose(pixel, page);
+        __syncthreads();
     }
-    return halves;
+    if (int pixel = threadIdx.x; pixel < count)
+        gp_nearest_store(&args, block.first + pixel, shared.nearest[pixel], shared.least[pixel],
+                         library.max_angle);
+}
+
+size_t shared_bytes(const Library &library) {
+    return sizeof(Shared<float>) + PIXELS * row_pitch(library) * sizeof(__half);
+}
+
+struct FusedSearch {
+    Search common;
+    Library library;
+};
+
+// Where screen() looks for a band of a reference, in halves.
+size_t factor_position(const Library &library, size_t reference, size_t band) {
+    size_t across = reference % 8 / 2, column = reference % WORD / 8 * 2 + reference % 2;
+    size_t step = reference / WORD * (library.padded_bands / 16) + band / 16;
+    size_t lane = column * 4 + band % 8 / 2;
+    return (step * 64 + across / 2 * 32 + lane) * 8 + across % 2 * 4 + band % 16 / 8 * 2 + band % 2;
+}
+
+bool upload_library(GpPrepared *base, const GpNearestSpec *spec, Library &library, GError **error) {
+    size_t bands = spec->bands, pitch = library.padded_bands, references = spec->references;
+    std::vector<float> units(references * pitch), mean(pitch),
+        biases(library.words * WORD, NO_SCORE);
+    std::vector<__half> factors(biases.size() * pitch, __half(0.0F));
+    for (size_t i = 0; i < references * bands; i++)
+        mean[i % bands] += spec->library[i] / references;
+    for (size_t reference = 0; reference < references; reference++) {
+        double bias = 0, squares = 0;
+        for (size_t band = 0; band < bands; band++) {
+            float unit = units[reference * pitch + band] = spec->library[reference * bands + band];
+            double centred = double(unit) - mean[band];
+            factors[factor_position(library, reference, band)] = __float2half(float(centred));
+            bias += mean[band] * centred, squares += centred * centred;
+        }
+        biases[reference] = float(bias);
+        library.margin_per_distance =
+            std::max(library.margin_per_distance, float(2.1e-3 * sqrt(squares)));
+    }
+    return (library.units = upload(base, units, error)) &&
+           (library.mean = upload(base, mean, error)) &&
+           (library.biases = upload(base, biases, error)) &&
+           (library.factors = reinterpret_cast<const uint4 *>(upload(base, factors, error)));
+}
+
+bool run(GpStream *stream, const GpNearestArgs *args, GError **error) {
+    const Library &library = reinterpret_cast<const FusedSearch *>(args->search)->library;
+    Grid grid = {gp_divide_up(args->pixels.count, PIXELS), THREADS, shared_bytes(library)};
+    return with_stored_type(args->pixels, [&](auto *data) {
+        return launch(stream, find_nearest<StoredOf<decltype(data)>>, grid, error, *args, library);
+    });
 }
 
 } // namespace
 
 GpPrepared *cuda_prepare_nearest_spectrum(GpDevice *device, const GpNearestSpec *spec,
                                           GError **error) {
-    auto finalize = [](GpPrepared *base) { reinterpret_cast<Search *>(base)->blas.clear(); };
-    g_autoptr(GpPrepared) prepared =
-        static_cast<GpPrepared *>(gp_prepared_new(device, sizeof(Search), finalize));
-    auto *search = reinterpret_cast<Search *>(prepared);
-    Shape &shape = search->shape;
-    shape = {spec->bands,
-             spec->references,
-             int(gp_round_up(spec->bands, 8)),
-             int(gp_round_up(spec->references, 8)),
-             spec->max_angle,
-             nullptr};
-    std::vector<__half> halves = split_library(spec, shape);
-    size_t library_bytes = size_t(spec->references) * spec->bands * sizeof(float);
-    if (!(shape.library = static_cast<float *>(
-              gp_prepared_upload(prepared, spec->library, library_bytes, error))) ||
-        !(search->halves = static_cast<__half *>(gp_prepared_upload(
-              prepared, halves.data(), halves.size() * sizeof(__half), error))) ||
-        !search->blas.init(error))
-        return nullptr;
-    size_t per_pixel = sizeof(double) + 3 * shape.padded_bands * sizeof(__half) +
-                       shape.padded_references * sizeof(float);
-    size_t batches = gp_divide_up(spec->pixels * per_pixel, BATCH_BYTES);
-    search->batch = gp_round_up(gp_divide_up(spec->pixels, batches), 32);
-    prepared->scratch_bytes = LibraryBlas::WORK_BYTES + search->batch * per_pixel;
-    return std::exchange(prepared, nullptr);
+    Library library = {};
+    library.bands = spec->bands, library.padded_bands = int(gp_round_up(spec->bands, 4 * LANES));
+    library.references = spec->references,
+    library.words = int(gp_divide_up(spec->references, WORD));
+    library.max_angle = spec->max_angle;
+    if (spec->every_angle || shared_bytes(library) > cuda_device(device)->max_shared_bytes)
+        return prepare_nearest_library(device, spec, error);
+    auto *search = new_prepared<FusedSearch>(device);
+    *search = {{search->common.base, run}, library};
+    return keep_if(upload_library(&search->common.base, spec, search->library, error) &&
+                       allow_all_shared_bytes(device, find_nearest<int16_t>, error) &&
+                       allow_all_shared_bytes(device, find_nearest<uint16_t>, error) &&
+                       allow_all_shared_bytes(device, find_nearest<float>, error),
+                   search);
 }
 
 bool cuda_nearest_spectrum(GpStream *stream, const GpNearestArgs *args, GError **error) {
-    const auto *search = reinterpret_cast<const Search *>(args->search);
-    const Shape &shape = search->shape;
-    auto *inverse_norms =
-        reinterpret_cast<double *>(static_cast<char *>(args->scratch) + LibraryBlas::WORK_BYTES);
-    auto *halves = reinterpret_cast<__half *>(inverse_norms + search->batch);
-    auto *cosines = reinterpret_cast<float *>(halves + search->batch * 3 * shape.padded_bands);
-    return with_stored_type(args->pixels, [&](auto *data) {
-        using Stored = StoredOf<decltype(data)>;
-        bool ok = true;
-        for (size_t first = 0; ok && first < args->pixels.count; first += search->batch) {
-            size_t count = std::min(search->batch, args->pixels.count - first);
-            ok = launch(stream, split_pixels<Stored>, warp_per_pixel(count), error, args->pixels,
-                        shape, first, count, reinterpret_cast<__half2 *>(halves), inverse_norms) &&
-                 search->blas.dot_rows(stream, halves, int(count), search->halves,
-                                       shape.padded_references, 3 * shape.padded_bands,
-                                       1 / (SCALE * SCALE), cosines, args->scratch, error) &&
-                 launch(stream, choose<Stored>, warp_per_pixel(count), error, *args, shape, first,
-                        count, cosines, inverse_norms);
-        }
-        return ok;
-    });
+    return reinterpret_cast<const Search *>(args->search)->run(stream, args, error);
 }

@@ -37,19 +37,36 @@ static size_t lowest_free_offset(const Need *needs, size_t index) {
     return offset;
 }
 
+static bool overwrites_input(const GpPlan *plan, int index) {
+    const GpStep *step = gp_plan_step(plan, index);
+    return step->stage->type->works_in_place && step->stage->wanted[0] &&
+           gp_plan_value(plan, step->in[0])->last_reader == index;
+}
+
+/* The last step that reads a value, or what has been computed in its place. */
+static int last_use(const GpPlan *plan, int value) {
+    int step = gp_plan_value(plan, value)->last_reader;
+    if (step < 0 || gp_plan_step(plan, step)->in[0] != value || !overwrites_input(plan, step))
+        return step;
+    int later = last_use(plan, gp_plan_step(plan, step)->first_out);
+    return MAX(step, later);
+}
+
 static void place_on_device(GpPlan *plan) {
     g_autoptr(GArray) needs = g_array_new(FALSE, FALSE, sizeof(Need));
     GpValue *source = gp_plan_value(plan, 0);
     if (source->last_reader >= 0)
-        add_need(needs, source->bytes, -1, source->last_reader, &source->device_offset);
+        add_need(needs, source->bytes, -1, last_use(plan, 0), &source->device_offset);
     for (int index = 0; index < gp_plan_step_count(plan); index++) {
         GpStep *step = gp_plan_step(plan, index);
         if (step->runs)
             add_need(needs, step->stage->scratch_bytes, index, index, &step->scratch_offset);
-        for (int i = 0; i < gp_stage_output_count(step->stage->type); i++) {
+        for (int i = overwrites_input(plan, index); i < gp_stage_output_count(step->stage->type);
+             i++) {
             GpValue *value = gp_plan_value(plan, step->first_out + i);
             if (step->stage->wanted[i]) /* it is downloaded before the next step */
-                add_need(needs, value->bytes, index, value->last_reader, &value->device_offset);
+                add_need(needs, value->bytes, index, last_use(plan, step->first_out + i),
+                         &value->device_offset);
         }
     }
     g_array_sort(needs, larger_first);
@@ -57,6 +74,12 @@ static void place_on_device(GpPlan *plan) {
         const Need *need = &g_array_index(needs, Need, i);
         *need->offset = lowest_free_offset((const Need *)needs->data, i);
         plan->device_bytes = MAX(plan->device_bytes, *need->offset + need->bytes);
+    }
+    for (int index = 0; index < gp_plan_step_count(plan); index++) {
+        const GpStep *step = gp_plan_step(plan, index);
+        if (overwrites_input(plan, index))
+            gp_plan_value(plan, step->first_out)->device_offset =
+                gp_plan_value(plan, step->in[0])->device_offset;
     }
 }
 

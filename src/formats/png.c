@@ -1,11 +1,18 @@
 /* PNG output: grey, grey with alpha, RGB or RGBA by the number of bands, or classes in colour. */
+#include "formats/deflate.h"
 #include "formats/values.h"
 #include "formats/writer.h"
 
 #include <png.h>
-#include <zlib.h>
+
+enum { LONGEST_ROW = 1 << 27 };
 
 typedef struct {
+    const GpFrame *frame;
+    GpImageView view;
+    const json_t *colours; /* of the classes, or NULL */
+    size_t pixel_bytes;
+    png_structp png;
     GpOutput *output;
     GError **error;
 } Context;
@@ -18,7 +25,7 @@ static bool accepts(const GpLayout *layout, GError **error) {
                        "PNG holds uint8 or uint16, not %s; add a stretch stage, or write .tif",
                        given);
     if (view.pages != 1 || view.bands > 4 || gp_layout_count(layout) == 0 ||
-        MAX(view.rows, view.columns) > PNG_UINT_31_MAX)
+        view.rows > PNG_UINT_31_MAX || view.columns > LONGEST_ROW)
         return gp_fail(error, GP_ERROR_CONFIG,
                        "PNG holds one image of 1 to 4 bands, not %s; write .tif", given);
     return true;
@@ -57,83 +64,98 @@ static const json_t *class_colours(const GpFrame *frame) {
 }
 
 /* With more classes than a palette holds, the image is RGB. */
-static void write_classes(png_structp png, png_infop info, const GpFrame *frame,
-                          const json_t *colours, uint8_t *line) {
-    GpImageView view = gp_image_view(&frame->layout);
-    size_t count = json_array_size(colours);
-    bool indexed = count <= PNG_MAX_PALETTE_LENGTH;
-    png_set_IHDR(png, info, (png_uint_32)view.columns, (png_uint_32)view.rows, 8,
-                 indexed ? PNG_COLOR_TYPE_PALETTE : PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE,
+static void make_classes(const Context *context, size_t row, uint8_t *line) {
+    for (size_t column = 0; column < context->view.columns; column++) {
+        unsigned class = class_at(context->frame, row * context->view.columns + column);
+        if (context->pixel_bytes == 1)
+            line[column] = (uint8_t) class;
+        else
+            gp_class_colour(context->colours, class, line + 3 * column);
+    }
+}
+
+/* A row starts with its filter. Values are stored as steps from the pixel before. */
+static void make_row(const void *data, size_t row, uint8_t *line) {
+    const Context *context = data;
+    const GpImageView *view = &context->view;
+    *line++ = context->colours ? PNG_FILTER_VALUE_NONE : PNG_FILTER_VALUE_SUB;
+    if (context->colours) {
+        make_classes(context, row, line);
+        return;
+    }
+    size_t step = context->pixel_bytes, bytes = view->columns * step;
+    memmove(line, gp_image_row(view, context->frame->data, row, 0, view->bands, line), bytes);
+    gp_dtype_swap_bytes(context->frame->layout.dtype, line, view->columns * view->bands);
+    for (size_t i = bytes; i-- > step;)
+        line[i] -= line[i - step];
+}
+
+static void write_header(const Context *context, png_infop info) {
+    static const int by_bands[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
+                                   PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
+    const GpImageView *view = &context->view;
+    int type = !context->colours           ? by_bands[view->bands - 1]
+               : context->pixel_bytes == 1 ? PNG_COLOR_TYPE_PALETTE
+                                           : PNG_COLOR_TYPE_RGB;
+    png_set_user_limits(context->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_set_IHDR(context->png, info, (png_uint_32)view->columns, (png_uint_32)view->rows,
+                 context->colours ? 8 : 8 * (int)view->element_bytes, type, PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    if (indexed) {
+    if (type == PNG_COLOR_TYPE_PALETTE) {
         png_color palette[PNG_MAX_PALETTE_LENGTH];
+        size_t count = json_array_size(context->colours);
         for (size_t i = 0; i < count; i++) {
             uint8_t rgb[3];
-            gp_class_colour(colours, i, rgb);
+            gp_class_colour(context->colours, i, rgb);
             palette[i] = (png_color){rgb[0], rgb[1], rgb[2]};
         }
-        png_set_PLTE(png, info, palette, (int)count);
+        png_set_PLTE(context->png, info, palette, (int)count);
     }
-    png_write_info(png, info);
-    for (size_t row = 0, pixel = 0; row < view.rows; row++) {
-        for (size_t column = 0; column < view.columns; column++, pixel++) {
-            if (indexed)
-                line[column] = (uint8_t)class_at(frame, pixel);
-            else
-                gp_class_colour(colours, class_at(frame, pixel), line + 3 * column);
-        }
-        png_write_row(png, line);
-    }
+    png_write_info(context->png, info);
 }
 
-static void write_values(png_structp png, png_infop info, const GpFrame *frame, void *spare) {
-    static const int colours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
-                                  PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
-    GpImageView view = gp_image_view(&frame->layout);
-    png_set_IHDR(png, info, (png_uint_32)view.columns, (png_uint_32)view.rows,
-                 8 * (int)view.element_bytes, colours[view.bands - 1], PNG_INTERLACE_NONE,
-                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    /* Sensor images are noisy: searching for matches costs much time and finds few. */
-    png_set_filter(png, 0, PNG_FILTER_SUB);
-    png_set_compression_strategy(png, Z_RLE);
-    png_set_compression_buffer_size(png, 1 << 18);
-    png_write_info(png, info);
-    png_set_swap(png);
-    for (size_t row = 0; row < view.rows; row++)
-        png_write_row(png, gp_image_row(&view, frame->data, row, 0, view.bands, spare));
-}
-
-static void write_image(png_structp png, png_infop info, const GpFrame *frame, void *spare) {
-    const json_t *colours = class_colours(frame);
-    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    if (colours)
-        write_classes(png, info, frame, colours, spare);
-    else
-        write_values(png, info, frame, spare);
-    png_write_end(png, NULL);
-}
-
-/* Alone in its function, because longjmp skips cleanup and spoils locals. */
-static bool try_write_image(png_structp png, png_infop info, const GpFrame *frame, void *spare) {
-    if (setjmp(png_jmpbuf(png)))
+/* These two are alone in their functions, because longjmp skips cleanup and spoils locals. */
+static bool try_header(const Context *context, png_infop info) {
+    if (setjmp(png_jmpbuf(context->png)))
         return false;
-    write_image(png, info, frame, spare);
+    write_header(context, info);
     return true;
 }
 
+static bool try_chunk(const Context *context, const char *name, const uint8_t *data, size_t bytes) {
+    if (setjmp(png_jmpbuf(context->png)))
+        return false;
+    png_write_chunk(context->png, (png_const_bytep)name, data, bytes);
+    return true;
+}
+
+static bool take_piece(const void *context, const uint8_t *piece, size_t bytes, GError **error) {
+    return try_chunk(context, "IDAT", piece, bytes);
+}
+
+/* libpng would compress on one thread, which a GPU outruns many times over. */
 static bool write_png(GpWriter *writer, const GpFrame *frame, GError **error) {
     GpImageView view = gp_image_view(&frame->layout);
-    Context context = {&writer->output, error};
-    g_autofree void *spare = g_try_malloc(view.columns * MAX(view.bands * view.element_bytes, 3));
-    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, &context, fail, NULL);
-    png_infop info = png_create_info_struct(png);
-    bool ok = (spare && info) ||
-              gp_fail(error, GP_ERROR_MEMORY, "%s: not enough host memory", writer->output.path);
+    Context context = {frame,
+                       view,
+                       class_colours(frame),
+                       view.bands * view.element_bytes,
+                       .output = &writer->output,
+                       .error = error};
+    if (context.colours)
+        context.pixel_bytes = json_array_size(context.colours) <= PNG_MAX_PALETTE_LENGTH ? 1 : 3;
+    context.png = png_create_write_struct(PNG_LIBPNG_VER_STRING, &context, fail, NULL);
+    png_infop info = png_create_info_struct(context.png);
+    bool ok =
+        info || gp_fail(error, GP_ERROR_MEMORY, "%s: not enough host memory", writer->output.path);
     if (ok) {
-        png_set_write_fn(png, &context, write_bytes, flush);
-        ok = try_write_image(png, info, frame, spare);
+        GpRowStream rows = {view.rows, 1 + view.columns * context.pixel_bytes, make_row, take_piece,
+                            &context};
+        png_set_write_fn(context.png, &context, write_bytes, flush);
+        ok = try_header(&context, info) && gp_deflate_rows(&rows, error) &&
+             try_chunk(&context, "IEND", NULL, 0);
     }
-    png_destroy_write_struct(&png, &info);
+    png_destroy_write_struct(&context.png, &info);
     return ok;
 }
 

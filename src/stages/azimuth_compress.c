@@ -84,6 +84,7 @@ const GpStageType gp_azimuth_compress_stage = {
      "Focuses a range-compressed xy frame into a phase-preserving zero-Doppler image of the same "
      "size, with range migration correction and secondary range compression.",
      options, sizeof(AzimuthCompress)},
+    .works_in_place = true,
     .bands = GP_BANDS_FIRST,
     .load = load,
     .shape = shape,

@@ -1,57 +1,24 @@
 #include "stages/linear_filter.h"
 
-/* A pass over memory takes about as long as this many taps. */
-enum { PASS_TAPS = 50 };
-
-static bool add_pass(GpStage *stage, GpDevice *device, const float *taps, GpExtent window,
-                     GpExtent before, GError **error) {
-    GpLinearFilter *filter = stage->self;
-    GpCorrelateArgs *pass = &filter->passes[filter->pass_count++];
-    if (filter->pass_count == 2)
-        filter->scratch_offset =
-            gp_stage_add_scratch(&stage->scratch_bytes, gp_layout_bytes(&stage->out[0]));
-    pass->sliding =
-        (GpSliding){filter->volumes.count, filter->volumes.size, window, before, filter->border};
-    pass->taps =
-        gp_stage_upload(stage, device, taps, gp_extent_count(window) * sizeof *taps, error);
-    return pass->taps != NULL;
+static bool keep(GpStage *stage, GpPrepared *prepared) {
+    stage->prepared = prepared;
+    if (prepared)
+        ((GpLinearFilter *)stage->self)->scratch_offset =
+            gp_stage_add_scratch(&stage->scratch_bytes, prepared->scratch_bytes);
+    return prepared != NULL;
 }
 
-/* One pass with the product of the axes whose bits are in `chosen`, times `scale`. */
-static bool add_product_pass(GpStage *stage, GpDevice *device, const GpTaps *axes, unsigned chosen,
-                             double scale, GError **error) {
-    double one = 1;
-    GpTaps along[3];
-    for (int i = 0; i < 3; i++)
-        along[i] = chosen >> i & 1 ? axes[i] : (GpTaps){1, 0, &one};
-    GpExtent window = {along[0].count, along[1].count, along[2].count};
-    g_autofree float *taps = g_new(float, gp_extent_count(window));
-    for (int z = 0; z < window.z; z++)
-        for (int y = 0; y < window.y; y++)
-            for (int x = 0; x < window.x; x++)
-                taps[gp_extent_index(window, z, y, x)] =
-                    (float)(scale * along[0].taps[z] * along[1].taps[y] * along[2].taps[x]);
-    return add_pass(stage, device, taps, window,
-                    (GpExtent){along[0].before, along[1].before, along[2].before}, error);
+static GpSliding sliding_of(const GpStage *stage, GpExtent window, GpExtent before) {
+    const GpLinearFilter *filter = stage->self;
+    return (GpSliding){filter->volumes.count, filter->volumes.size, window, before, filter->border};
 }
 
 bool gp_linear_filter_separable(GpStage *stage, GpDevice *device, GpTaps axes[3], GError **error) {
-    double together = 1, apart = 0, scale = 1;
-    unsigned long_axes = 0;
-    for (int i = 0; i < 3; i++) {
-        together *= axes[i].count;
-        apart += axes[i].count > 1 ? axes[i].count + PASS_TAPS : 0;
-        scale *= axes[i].count > 1 ? 1 : axes[i].taps[0];
-        long_axes |= (unsigned)(axes[i].count > 1) << i;
-    }
-    bool one_pass = long_axes == 0 || together + PASS_TAPS <= apart;
-    bool ok = !one_pass || add_product_pass(stage, device, axes, long_axes, scale, error);
-    for (int i = 2; ok && !one_pass && i >= 0; i--) {
-        if (axes[i].count > 1) {
-            ok = add_product_pass(stage, device, axes, 1U << i, scale, error);
-            scale = 1;
-        }
-    }
+    GpCorrelateSpec spec = {sliding_of(stage,
+                                       (GpExtent){axes[0].count, axes[1].count, axes[2].count},
+                                       (GpExtent){axes[0].before, axes[1].before, axes[2].before}),
+                            .factors = {axes[0].taps, axes[1].taps, axes[2].taps}};
+    bool ok = keep(stage, device->backend->prepare_correlate(device, &spec, error));
     for (int i = 0; i < 3; i++)
         g_free(axes[i].taps);
     return ok;
@@ -99,39 +66,31 @@ bool gp_linear_filter_convolve(GpStage *stage, GpDevice *device, const GpKernel 
         factorise(kernel, axes))
         return gp_linear_filter_separable(stage, device, axes, error);
     if (method == GP_METHOD_DIRECT || (method == GP_METHOD_AUTO && count <= device->direct_taps)) {
-        g_autofree float *reversed = g_new(float, count);
+        g_autofree double *reversed = g_try_new(double, count);
+        if (!reversed)
+            return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for the kernel");
         for (size_t i = 0; i < count; i++)
-            reversed[i] = (float)kernel->values[count - 1 - i];
-        return add_pass(stage, device, reversed, size,
-                        (GpExtent){(size.z - 1) / 2, (size.y - 1) / 2, (size.x - 1) / 2}, error);
+            reversed[i] = kernel->values[count - 1 - i];
+        GpExtent before = {(size.z - 1) / 2, (size.y - 1) / 2, (size.x - 1) / 2};
+        GpCorrelateSpec spec = {sliding_of(stage, size, before), .taps = reversed};
+        return keep(stage, device->backend->prepare_correlate(device, &spec, error));
     }
     GpSpectralSpec spec = {gp_volumes_filtered(&filter->volumes, kernel), size, kernel->values,
                            filter->border, .method = GP_CONVOLUTION};
     filter->spectral_volume = gp_extent_count(spec.size);
-    stage->prepared = device->backend->prepare_spectral_filter(device, &spec, error);
-    if (stage->prepared)
-        filter->scratch_offset =
-            gp_stage_add_scratch(&stage->scratch_bytes, stage->prepared->scratch_bytes);
-    return stage->prepared != NULL;
+    return keep(stage, device->backend->prepare_spectral_filter(device, &spec, error));
 }
 
 static bool filter_volumes(const GpStage *stage, const GpWork *work, const float *in, float *out,
                            GError **error) {
     const GpLinearFilter *filter = stage->self;
     void *scratch = (char *)work->scratch + filter->scratch_offset;
-    if (stage->prepared)
+    if (filter->spectral_volume)
         return gp_volumes_filter((GpSpectralArgs){stage->prepared, in, out, scratch},
                                  filter->volumes.count * gp_extent_count(filter->volumes.size),
                                  filter->spectral_volume, work->stream, error);
-    for (int i = 0; i < filter->pass_count; i++) {
-        GpCorrelateArgs pass = filter->passes[i];
-        pass.in = in;
-        in = pass.out =
-            (filter->pass_count - i) % 2 ? out : scratch; /* so that the last lands in `out` */
-        if (!gp_enqueue(work->stream, correlate, &pass, error))
-            return false;
-    }
-    return true;
+    GpCorrelateArgs args = {stage->prepared, in, out, scratch};
+    return gp_enqueue(work->stream, correlate, &args, error);
 }
 
 bool gp_linear_filter_enqueue(const GpStage *stage, const GpWork *work, GError **error) {

@@ -8,9 +8,7 @@ typedef enum { GP_METHOD_AUTO, GP_METHOD_DIRECT, GP_METHOD_FFT } GpFilterMethod;
 typedef struct {
     GpBorder border;
     GpVolumes volumes;
-    int pass_count; /* 0 if the stage has a spectral filter instead */
-    GpCorrelateArgs passes[3];
-    size_t spectral_volume;
+    size_t spectral_volume; /* 0 unless the prepared filter is a spectral one */
     size_t scratch_offset;
 } GpLinearFilter;
 

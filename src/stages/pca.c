@@ -171,7 +171,7 @@ static void solve(void *host_scratch) {
         gp_pca_centre(totals, (size_t)self->pixels.bands);
         if (state && self->fit == RUNNING) {
             gp_pca_merge(state->totals, totals, (size_t)self->pixels.bands);
-            memcpy(totals, state->totals, gp_moments_bytes(self->pixels.bands));
+            totals = state->totals;
         }
         job->failed = !gp_pca_fit(totals, self->used, &model);
         job->changed = !job->failed && *model.pixels >= 2;

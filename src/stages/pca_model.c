@@ -2,9 +2,9 @@
 
 #include "core/tags.h"
 #include "formats/output.h"
+#include "kernels/eigen.h"
 #include "kernels/moments.h"
 
-#include <lapacke.h>
 #include <stdio.h>
 
 #define FORMAT_KEY "gpipe_pca"
@@ -59,24 +59,7 @@ static double sign_of(const double *vector, size_t bands) {
     return vector[first] < 0 ? -1 : 1;
 }
 
-/* The last `wanted` eigenpairs, ascending. A row-major lower triangle is LAPACK's upper one. These
- * are dsyevr's steps, but it would find a few eigenvalues by bisection, which is slower. */
-static bool leading_eigenpairs(double *matrix, int n, int wanted, double *values, double *vectors) {
-    int found = 0, precise = 0, work_size = 18 * n;
-    g_autofree double *diagonal = g_new(double, (size_t)3 * n + work_size);
-    g_autofree int *support = g_new(int, (size_t)12 * n);
-    double *beside = diagonal + n, *reflectors = beside + n, *work = reflectors + n;
-    return LAPACKE_dsytrd_work(LAPACK_COL_MAJOR, 'U', n, matrix, n, diagonal, beside, reflectors,
-                               work, work_size) == 0 &&
-           LAPACKE_dstemr_work(LAPACK_COL_MAJOR, 'V', 'I', n, diagonal, beside, 0, 0,
-                               n - wanted + 1, n, &found, values, vectors, n, wanted, support,
-                               &precise, work, work_size, support + (size_t)2 * n, 10 * n) == 0 &&
-           found == wanted &&
-           LAPACKE_dormtr_work(LAPACK_COL_MAJOR, 'L', 'U', 'N', n, wanted, matrix, n, reflectors,
-                               vectors, n, work, work_size) == 0;
-}
-
-bool gp_pca_fit(double *totals, const bool *used, const GpPcaModel *model) {
+bool gp_pca_fit(const double *totals, const bool *used, const GpPcaModel *model) {
     size_t bands = 0, components = model->components;
     for (size_t i = 1; i < gp_pca_model_bytes(model->bands, components) / sizeof(double); i++)
         model->pixels[i] = NAN;
@@ -85,13 +68,13 @@ bool gp_pca_fit(double *totals, const bool *used, const GpPcaModel *model) {
         return true;
     for (size_t band = 0; band < model->bands; band++)
         model->mean[band] = used[band] ? totals[1 + bands++] : NAN;
-    double *products = totals + 1 + bands;
+    const double *products = totals + 1 + bands;
     for (size_t band = 0; band < bands; band++)
         if (!isfinite(products[band * bands + band]))
             return false;
     g_autofree double *values = g_try_new(double, bands *(1 + components));
     if (!values ||
-        !leading_eigenpairs(products, (int)bands, (int)components, values, values + bands))
+        !gp_leading_eigenpairs(products, (int)bands, (int)components, values, values + bands))
         return false;
     for (size_t k = 0; k < components; k++) {
         const double *vector = values + bands * (components - k);

@@ -21,8 +21,8 @@ GpPcaModel gp_pca_model_at(void *memory, size_t bands, size_t components);
 void gp_pca_centre(double *moments, size_t used_bands);
 void gp_pca_merge(double *totals, const double *more, size_t used_bands);
 
-/* It overwrites the totals' products, and fails only if the solver does. */
-bool gp_pca_fit(double *totals, const bool *used, const GpPcaModel *model);
+/* It fails only if the solver does. */
+bool gp_pca_fit(const double *totals, const bool *used, const GpPcaModel *model);
 
 /* Free `model->pixels` with g_free, even after a failure. */
 bool gp_pca_model_read(const char *path, GpPcaModel *model, GError **error);

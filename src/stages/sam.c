@@ -107,8 +107,12 @@ static bool prepare(GpStage *stage, GpDevice *device, GError **error) {
     Sam *self = stage->self;
     if (!gp_bands_prepare(stage, device, self->used, &self->pixels, error))
         return false;
-    GpNearestSpec spec = {self->pixels.count, self->pixels.bands, (int)self->spectra.count,
-                          self->units, isnan(self->max_angle) ? INFINITY : (float)self->max_angle};
+    GpNearestSpec spec = {self->pixels.count,
+                          self->pixels.bands,
+                          (int)self->spectra.count,
+                          self->units,
+                          isnan(self->max_angle) ? INFINITY : (float)self->max_angle,
+                          stage->wanted[ANGLES]};
     stage->prepared = device->backend->prepare_nearest_spectrum(device, &spec, error);
     return stage->prepared != NULL;
 }

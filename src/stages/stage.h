@@ -63,6 +63,7 @@ struct GpStageType {
      * to where it wants it and back again. */
     unsigned stored_dtypes; /* GP_DTYPE_BITs that it can also read as they are */
     bool keeps_values;      /* it takes any type as it is, nodata included */
+    bool works_in_place; /* its first output, of the same size as in[0], may take that one's room */
     GpBandPosition bands;
     unsigned own_order; /* a bit for each output whose bands are not moved back */
     size_t state_size;

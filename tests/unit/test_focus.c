@@ -85,6 +85,8 @@ START_TEST(matches_the_definition) {
     assert_ok(focus);
     GpFocusArgs args = {focus, to_device(in, count * 8), poisoned(count * 8),
                         poisoned(focus->scratch_bytes)};
+    if (_i % 2)
+        args.out = (GpComplex *)args.in;
     assert_ok(gp_enqueue(stream, focus, &args, &problem));
     from_device(args.scratch, focus->scratch_bytes);
     assert_close(from_device(args.out, count * 8), GP_COMPLEX64, reference(&spec, exact), count,

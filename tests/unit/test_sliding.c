@@ -53,7 +53,8 @@ static const struct {
     GpExtent size, window;
 } cases[] = {{{1, 1, 1}, {1, 3, 3}},     {{1, 33, 129}, {1, 3, 3}}, {{1, 32, 128}, {1, 5, 5}},
              {{1, 37, 131}, {1, 4, 16}}, {{1, 5, 7}, {1, 35, 17}},  {{5, 9, 11}, {3, 3, 3}},
-             {{3, 2, 70}, {4, 1, 67}},   {{1, 1, 601}, {1, 1, 2}}};
+             {{3, 2, 70}, {4, 1, 67}},   {{1, 1, 601}, {1, 1, 2}},  {{2, 41, 244}, {1, 7, 7}},
+             {{1, 30, 121}, {1, 9, 9}},  {{3, 13, 20}, {2, 7, 6}},  {{1, 1, 1}, {1, 1, 1}}};
 
 enum { BORDERS = GP_CONSTANT + 1 };
 
@@ -82,15 +83,47 @@ static void assert_volumes(const GpSliding *s, const float *out, const double co
     assert_close_or_missing(from_device(out, count * sizeof *out), expected, count, tolerance);
 }
 
-static void check_correlation(GpSliding s) {
-    double complex *in, *taps;
-    size_t places = gp_extent_count(s.window);
-    GpCorrelateArgs args = {random_volumes(&s, &in),
-                            poisoned(s.volumes * gp_extent_count(s.size) * 4),
-                            to_device(random_array(GP_FLOAT32, places, &taps), places * 4), s};
+static void check_taps(GpCorrelateSpec spec, const double complex *taps) {
+    const GpSliding *s = &spec.sliding;
+    g_autoptr(GpPrepared) filter = device->backend->prepare_correlate(device, &spec, &problem);
+    assert_ok(filter);
+    double complex *in;
+    GpCorrelateArgs args = {filter, random_volumes(s, &in),
+                            poisoned(s->volumes * gp_extent_count(s->size) * 4),
+                            poisoned(filter->scratch_bytes)};
     assert_ok(gp_enqueue(stream, correlate, &args, &problem));
-    assert_volumes(&s, args.out, weighted_sums(&s, in, taps, false), 3e-6);
+    from_device(args.scratch, filter->scratch_bytes);
+    assert_volumes(s, args.out, weighted_sums(s, in, taps, false), 3e-6);
 }
+
+static void check_correlation(GpSliding s) {
+    double complex *taps;
+    const double *given = random_array(GP_FLOAT64, gp_extent_count(s.window), &taps);
+    check_taps((GpCorrelateSpec){s, .taps = given}, taps);
+}
+
+static void check_factors(GpSliding s) {
+    double complex *z, *y, *x, *taps = host_array(gp_extent_count(s.window) * sizeof *taps);
+    GpCorrelateSpec spec = {s, .factors = {random_array(GP_FLOAT64, (size_t)s.window.z, &z),
+                                           random_array(GP_FLOAT64, (size_t)s.window.y, &y),
+                                           random_array(GP_FLOAT64, (size_t)s.window.x, &x)}};
+    for (size_t i = 0; i < gp_extent_count(s.window); i++)
+        taps[i] =
+            z[i / s.window.x / s.window.y] * y[i / s.window.x % s.window.y] * x[i % s.window.x];
+    check_taps(spec, taps);
+}
+
+START_TEST(factors_give_the_sum_weighted_by_their_product) {
+    check_factors(sliding_case(_i));
+}
+END_TEST
+
+START_TEST(factors_take_every_size) {
+    int side = _i + 1, height = _i % 3 == 2 ? side - 1 : side;
+    GpExtent size = _i % 8 == 0 ? (GpExtent){1, 97, 12} : (GpExtent){1, 3, 250 + _i};
+    check_factors((GpSliding){2, size, {1, height, side}, {0, height / 2, _i / 3}, _i % BORDERS});
+}
+END_TEST
 
 START_TEST(correlation_is_the_weighted_sum) {
     check_correlation(sliding_case(_i));
@@ -138,14 +171,50 @@ static float *run_spectral(const GpSpectralSpec *spec, const float *in, size_t v
     return out;
 }
 
-START_TEST(convolution_by_fft_is_the_weighted_sum) {
-    GpSliding s = sliding_case(_i);
+static void check_spectral_convolution(GpSliding s) {
     double complex *in, *taps;
     GpSpectralSpec spec = {s.size, s.window,
                            random_array(GP_FLOAT64, gp_extent_count(s.window), &taps), s.border,
                            .method = GP_CONVOLUTION};
     float *out = run_spectral(&spec, random_volumes(&s, &in), s.volumes);
     assert_volumes(&s, out, weighted_sums(&s, in, taps, true), 3e-6);
+}
+
+/* The GPU takes the first ones in tiles of several shapes, and the last as a whole plane. */
+static const GpSliding tiled[] = {{2, {1, 190, 231}, {1, 6, 5}, {0, 2, 2}, GP_MIRROR},
+                                  {2, {1, 3, 1500}, {1, 2, 130}, {0, 0, 64}, GP_CONSTANT},
+                                  {2, {1, 150, 9}, {1, 120, 3}, {0, 59, 1}, GP_WRAP},
+                                  {2, {1, 90, 95}, {1, 31, 31}, {0, 15, 15}, GP_REFLECT},
+                                  {2, {1, 7, 300}, {1, 3, 601}, {0, 1, 300}, GP_CONSTANT}};
+
+START_TEST(convolution_by_fft_is_the_weighted_sum) {
+    check_spectral_convolution(sliding_case(_i));
+}
+END_TEST
+
+START_TEST(convolution_by_fft_has_no_seams) {
+    check_spectral_convolution(tiled[_i]);
+}
+END_TEST
+
+/* Together these have every radix, first and last in a transform. 143 has none of them. */
+static const int lengths[] = {2,  3,  5,   7,   9,   14,  15,  24,   35,   49,
+                              63, 96, 100, 126, 143, 210, 512, 1080, 3072, 17280};
+
+/* A PSF with a dominant centre has a stable inverse, so blurring the result restores the input. */
+START_TEST(the_inverse_filter_undoes_the_blur) {
+    int length = lengths[_i / 2];
+    GpSliding s = {1, {1, _i % 2 ? length : 6, _i % 2 ? 6 : length}, {1, 3, 3}, {0, 1, 1}, GP_WRAP};
+    size_t count = gp_extent_count(s.size);
+    double complex *sharp, *psf;
+    double *kernel = random_array(GP_FLOAT64, 9, &psf);
+    psf[4] = kernel[4] = 12;
+    float *in = random_array(GP_FLOAT32, count, &sharp);
+    const double complex *blurred = weighted_sums(&s, sharp, psf, true);
+    for (size_t i = 0; i < count; i++)
+        in[i] = (float)creal(blurred[i]);
+    GpSpectralSpec spec = {s.size, s.window, kernel, GP_WRAP, .method = GP_INVERSE};
+    assert_volumes(&s, run_spectral(&spec, to_device(in, count * 4), 1), sharp, 1e-6);
 }
 END_TEST
 
@@ -179,8 +248,13 @@ END_TEST
 void add_sliding_tests(Suite *suite) {
     add_device_test(suite, correlation_is_the_weighted_sum, BORDERS * G_N_ELEMENTS(cases));
     add_device_test(suite, correlation_takes_every_width, 33);
+    add_device_test(suite, factors_give_the_sum_weighted_by_their_product,
+                    BORDERS * G_N_ELEMENTS(cases));
+    add_device_test(suite, factors_take_every_size, 35);
     add_device_test(suite, the_median_is_the_middle_of_the_sorted_window,
                     BORDERS * G_N_ELEMENTS(cases));
     add_device_test(suite, convolution_by_fft_is_the_weighted_sum, BORDERS * G_N_ELEMENTS(cases));
+    add_device_test(suite, convolution_by_fft_has_no_seams, G_N_ELEMENTS(tiled));
+    add_device_test(suite, the_inverse_filter_undoes_the_blur, 2 * G_N_ELEMENTS(lengths));
     add_device_test(suite, richardson_lucy_is_its_iteration, G_N_ELEMENTS(cases));
 }

@@ -1,13 +1,15 @@
 /* The operations on whole spectra. */
+#include "kernels/eigen.h"
 #include "tests/unit/harness.h"
 
 static const struct {
     GpDtype dtype;
     size_t count;
     int stored_bands, bands, outputs;
-} cases[] = {{GP_FLOAT32, 1, 1, 1, 1},      {GP_INT16, 131, 7, 7, 3},
-             {GP_UINT16, 257, 65, 33, 17},  {GP_FLOAT32, 2053, 70, 69, 40},
-             {GP_INT16, 300, 261, 261, 75}, {GP_FLOAT32, 128, 64, 64, 16}};
+} cases[] = {{GP_FLOAT32, 1, 1, 1, 1},       {GP_INT16, 131, 7, 7, 3},
+             {GP_UINT16, 257, 65, 33, 17},   {GP_FLOAT32, 2053, 70, 69, 40},
+             {GP_INT16, 300, 261, 261, 75},  {GP_FLOAT32, 128, 64, 64, 16},
+             {GP_UINT16, 140, 36, 36, 1100}, {GP_INT16, 5, 900, 900, 3}};
 
 /* `exact` gets the bands in use, which are the last. One float pixel has a NaN. */
 static GpPixels random_pixels(int index, double **exact) {
@@ -41,15 +43,17 @@ static double angle_between(const double *pixel, const float *reference, int ban
     return (double)acosl(CLAMP(cosine, -1, 1));
 }
 
-/* The references crowd around two pixels, closer together than float32 cosines can tell. */
+/* The references crowd around a few pixels, closer together than float32 cosines can tell. */
 static float *crowded_library(const double *pixels, size_t count, size_t bands, size_t references) {
     float *library = host_array(references * bands * sizeof *library);
     double *spectrum = host_array(bands * sizeof *spectrum);
     for (size_t i = 0; i < references; i++) {
         double norm = 0, spread = 4e-4 * (double)(references - i - 1) / (double)references;
         for (size_t band = 0; band < bands; band++)
-            norm = hypot(norm, spectrum[band] = pixels[i % 2 % count * bands + band] *
-                                                (1 + random_between(-spread, spread)));
+            norm =
+                hypot(norm, spectrum[band] =
+                                pixels[i % (2 + references / 30) % MIN(count, 8) * bands + band] *
+                                (1 + random_between(-spread, spread)));
         for (size_t band = 0; band < bands; band++)
             library[i * bands + band] = (float)(spectrum[band] / norm);
     }
@@ -60,8 +64,12 @@ START_TEST(the_nearest_spectrum_and_every_angle_are_right) {
     double *exact;
     GpPixels pixels = random_pixels(_i / 2, &exact);
     size_t references = (size_t)cases[_i / 2].outputs, bands = (size_t)pixels.bands, wrong = 0;
-    GpNearestSpec spec = {pixels.count, pixels.bands, (int)references,
-                          crowded_library(exact, pixels.count, bands, references), 1.5F};
+    GpNearestSpec spec = {pixels.count,
+                          pixels.bands,
+                          (int)references,
+                          crowded_library(exact, pixels.count, bands, references),
+                          1.5F,
+                          _i % 2};
     g_autoptr(GpPrepared) search =
         device->backend->prepare_nearest_spectrum(device, &spec, &problem);
     assert_ok(search);
@@ -144,7 +152,67 @@ START_TEST(projection_is_the_matrix_product) {
 }
 END_TEST
 
+enum { SPREAD, CROWDED, FALLING, REPEATED, RANK_TWO, ZERO, SPECTRA };
+
+static double eigenvalue(int kind, int rank) {
+    const double values[SPECTRA] = {500 - rank,       1 - 1e-8 * rank,  1e20 * pow(0.3, rank),
+                                    rank < 4 ? 2 : 1, MAX(2 - rank, 0), 0};
+    return values[kind];
+}
+
+/* Random reflections, which keep the eigenvalues, fill a diagonal matrix. */
+static double *matrix_with_spectrum(int kind, size_t n, int reflections) {
+    double *matrix = host_array(n * n * sizeof *matrix), *v = host_array(2 * n * sizeof *v),
+           *product = v + n;
+    for (size_t i = 0; i < n; i++)
+        matrix[i * n + i] = eigenvalue(kind, (int)i);
+    for (int round = 0; round < reflections; round++) {
+        double squares = 0, along = 0;
+        for (size_t i = 0; i < n; i++)
+            squares += pow(v[i] = random_between(-1, 1), 2), product[i] = 0;
+        for (size_t i = 0; i < n * n; i++)
+            product[i / n] += 2 * matrix[i] * v[i % n] / squares;
+        for (size_t i = 0; i < n; i++)
+            along += 2 * product[i] * v[i] / squares;
+        for (size_t i = 0; i < n * n; i++)
+            matrix[i] +=
+                along * v[i / n] * v[i % n] - v[i / n] * product[i % n] - product[i / n] * v[i % n];
+    }
+    return matrix;
+}
+
+static const struct {
+    size_t n, wanted;
+    int reflections;
+} eigen_cases[] = {{1, 1, 1},    {2, 1, 1},     {7, 7, 7},  {9, 3, 0},
+                   {64, 23, 30}, {131, 10, 30}, {50, 30, 9}};
+
+START_TEST(leading_eigenpairs_are_orthonormal_and_right) {
+    size_t n = eigen_cases[_i / SPECTRA].n, wanted = eigen_cases[_i / SPECTRA].wanted, wrong = 0;
+    const double *matrix =
+        matrix_with_spectrum(_i % SPECTRA, n, eigen_cases[_i / SPECTRA].reflections);
+    double *values = host_array(n * sizeof *values),
+           *vectors = host_array(n * wanted * sizeof *vectors);
+    ck_assert(gp_leading_eigenpairs(matrix, (int)n, (int)wanted, values, vectors));
+    double tolerance = 1e-12 * eigenvalue(_i % SPECTRA, 0);
+    for (size_t k = 0; k < wanted; k++) {
+        wrong += !(fabs(values[k] - eigenvalue(_i % SPECTRA, (int)(wanted - 1 - k))) <= tolerance);
+        for (size_t row = 0; row < n; row++) {
+            double rest = -values[k] * vectors[k * n + row], dot = row == k ? -1 : 0;
+            for (size_t i = 0; i < n; i++) {
+                rest += matrix[row * n + i] * vectors[k * n + i];
+                dot += row < wanted ? vectors[row * n + i] * vectors[k * n + i] : 0;
+            }
+            wrong += !(fabs(rest) <= tolerance && fabs(dot) < 1e-10);
+        }
+    }
+    ck_assert_uint_eq(wrong, 0);
+}
+END_TEST
+
 void add_spectra_tests(Suite *suite) {
+    add_host_test(suite, leading_eigenpairs_are_orthonormal_and_right,
+                  SPECTRA * G_N_ELEMENTS(eigen_cases));
     add_device_test(suite, the_nearest_spectrum_and_every_angle_are_right, 2 * G_N_ELEMENTS(cases));
     add_device_test(suite, moments_leave_out_missing_pixels, G_N_ELEMENTS(cases));
     add_device_test(suite, projection_is_the_matrix_product, G_N_ELEMENTS(cases));

@@ -1,0 +1,17 @@
+/* A zlib stream of an image's rows, compressed by several threads. */
+#pragma once
+
+#include "core/error.h"
+
+#include <stdint.h>
+
+typedef struct {
+    size_t rows, row_bytes;
+    /* Fills a row. It is called on several threads at once. */
+    void (*make)(const void *data, size_t row, uint8_t *line);
+    /* Takes each piece of the stream in turn. */
+    bool (*take)(const void *data, const uint8_t *piece, size_t bytes, GError **error);
+    const void *data;
+} GpRowStream;
+
+bool gp_deflate_rows(const GpRowStream *stream, GError **error);
