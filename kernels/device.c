@@ -50,20 +50,30 @@ static GpDevice *open_cuda(int index, GError **error) {
     return backend ? backend->open(index, error) : NULL;
 }
 
-GpDevice *gp_device_open(const char *choice, char **why_cpu, GError **error) {
+/* The GPU that `choice` names, or -1. */
+static int cuda_index(const char *choice) {
     guint64 index = 0;
+    bool named = g_ascii_strcasecmp(choice, "cuda") == 0 ||
+                 (g_ascii_strncasecmp(choice, "cuda:", 5) == 0 &&
+                  g_ascii_string_to_unsigned(choice + 5, 10, 0, 9999, &index, NULL));
+    return named ? (int)index : -1;
+}
+
+bool gp_device_check_choice(const char *choice, GError **error) {
+    return g_ascii_strcasecmp(choice, "cpu") == 0 || g_ascii_strcasecmp(choice, "auto") == 0 ||
+           cuda_index(choice) >= 0 ||
+           gp_fail(error, GP_ERROR_CONFIG, "unknown device '%s'; use auto, cpu, cuda or cuda:N",
+                   choice);
+}
+
+GpDevice *gp_device_open(const char *choice, char **why_cpu, GError **error) {
     openblas_set_num_threads(1); /* its callers are already threads, each with a small matrix */
-    if (strcmp(choice, "cpu") == 0)
-        return gp_cpu_backend.open(0, error);
-    if (strcmp(choice, "cuda") == 0 ||
-        (g_str_has_prefix(choice, "cuda:") &&
-         g_ascii_string_to_unsigned(choice + 5, 10, 0, 9999, &index, NULL)))
-        return open_cuda((int)index, error);
-    if (strcmp(choice, "auto") != 0) {
-        gp_set_error(error, GP_ERROR_CONFIG, "unknown device '%s'; use auto, cpu, cuda or cuda:N",
-                     choice);
+    if (!gp_device_check_choice(choice, error))
         return NULL;
-    }
+    if (g_ascii_strcasecmp(choice, "cpu") == 0)
+        return gp_cpu_backend.open(0, error);
+    if (cuda_index(choice) >= 0)
+        return open_cuda(cuda_index(choice), error);
     g_autoptr(GError) reason = NULL;
     GpDevice *device = open_cuda(0, &reason);
     if (device)

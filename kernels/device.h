@@ -106,7 +106,7 @@ struct GpDevice {
     char name[16]; /* cpu or cuda:N */
     char description[160];
     bool uses_host_memory;
-    size_t direct_taps; /* the most for which direct convolution beats an FFT */
+    size_t direct_taps; /* the most for which direct 2-D convolution beats an FFT */
     size_t limit_bytes; /* 0 for none */
     GpMemoryUse memory; /* read it with gp_memory_use */
 };
@@ -117,6 +117,8 @@ struct GpStream {
 
 /* Queues an operation: gp_enqueue(stream, magnitude, &args, error). */
 #define gp_enqueue(stream, operation, ...) (stream)->device->backend->operation(stream, __VA_ARGS__)
+
+bool gp_device_check_choice(const char *choice, GError **error);
 
 /* `choice` is auto, cpu, cuda or cuda:N. If auto falls back to the CPU, `why_cpu` says why. */
 GpDevice *gp_device_open(const char *choice, char **why_cpu, GError **error);

@@ -1,5 +1,5 @@
 /* The count, the sums and the centred products of the pixels whose bands are all finite.
- * Products add up in float32 over short runs, and those in float64. */
+ * Products are at least as good as sums in float32 over short runs, added up in float64. */
 #pragma once
 
 #include "kernels/pixels.h"

@@ -10,7 +10,7 @@ static bool count_devices(int *devices, GError **error) {
 static GpDevice *open_device(int index, GError **error) {
     CpuDevice *device = g_new0(CpuDevice, 1);
     device->base = (GpDevice){
-        .backend = &gp_cpu_backend, .name = "cpu", .uses_host_memory = true, .direct_taps = 600};
+        .backend = &gp_cpu_backend, .name = "cpu", .uses_host_memory = true, .direct_taps = 195};
     device->pool = gp_pool_new(gp_thread_count());
     int threads = gp_pool_workers(device->pool);
     g_snprintf(device->base.description, sizeof device->base.description, "%d thread%s", threads,

@@ -60,8 +60,13 @@ GP_PORTABLE void choose(const GpNearestArgs *args, const GpNearestSpec *spec, si
     for (int i = 0; i < spec->references; i++)
         largest = MAX(largest, gp_sort_key(cosines[i]));
     float enough = gp_key_value(largest) - gp_cosine_margin(spec->bands), least = NAN;
-    int nearest = 0;
-    for (int i = 0; i < spec->references; i++) {
+    int nearest = 0, first = INT_MAX, last = 0;
+    for (int i = 0; i < spec->references; i++) { /* vectorised, unlike the loop that it shortens */
+        int near = -(args->angles != NULL || cosines[i] >= enough);
+        first = MIN(first, i | (~near & INT_MAX));
+        last = MAX(last, i & near);
+    }
+    for (int i = first; i <= last; i++) {
         bool candidate = cosines[i] >= enough;
         if (!candidate && !args->angles)
             continue;

@@ -1,13 +1,14 @@
 /* Real transforms along rows, and complex ones along gathered groups of columns. The work between
  * transforms is done on the row or column at hand, while it is in the cache. */
 #include "kernels/cpu/cpu.h"
-#include "kernels/cpu/fft.h"
+#include "kernels/cpu/spectral_tiles.h"
 
 enum { GROUP = 8 };
 
 typedef struct {
     GpPrepared base;
     GpSpectralLayout layout;
+    GpTiles tiles; /* if there are any, along_x is their transform and there is no spectrum */
     const GpComplex *gains;
     CpuFft along_x, along_y, along_z;
     size_t rows;
@@ -57,27 +58,46 @@ static void finalize(GpPrepared *prepared) {
     cpu_fft_clear(&filter->along_z);
 }
 
-GpPrepared *cpu_prepare_spectral_filter(GpDevice *device, const GpSpectralSpec *spec,
-                                        GError **error) {
-    g_autoptr(GpPrepared) prepared = gp_prepared_new(device, sizeof(SpectralFilter), finalize);
-    SpectralFilter *filter = (SpectralFilter *)prepared;
-    if (!gp_spectral_lay_out(spec, &filter->layout, error) ||
-        !(filter->gains =
-              gp_spectral_upload_gains(prepared, spec, filter->layout.transform, error)))
-        return NULL;
+static bool prepare_tiles(SpectralFilter *filter, const GpSpectralSpec *spec, GError **error) {
+    filter->worker_elements = 2 * (size_t)filter->tiles.length;
+    return gp_tiles_upload(&filter->base, spec, &filter->tiles, NULL, error) &&
+           cpu_fft_init(&filter->along_x, (size_t)filter->tiles.length, error);
+}
+
+static bool prepare_whole(SpectralFilter *filter, const GpSpectralSpec *spec, GError **error) {
     GpExtent size = filter->layout.transform;
     filter->rows = (size_t)size.z * (size_t)size.y;
     filter->pitch = gp_round_up((size_t)gp_spectrum_extent(size).x, GROUP);
     filter->column_pitch = gp_round_up((size_t)MAX(size.y, size.z), GROUP) + GROUP;
     filter->worker_elements = MAX(filter->pitch, (GROUP + 1) * filter->column_pitch);
+    return (filter->gains = gp_spectral_upload_gains(&filter->base, spec, size, error)) &&
+           cpu_fft_init_real(&filter->along_x, (size_t)size.x, error) &&
+           cpu_fft_init(&filter->along_y, (size_t)size.y, error) &&
+           cpu_fft_init(&filter->along_z, (size_t)size.z, error);
+}
+
+GpPrepared *cpu_prepare_spectral_filter(GpDevice *device, const GpSpectralSpec *spec,
+                                        GError **error) {
+    g_autoptr(GpPrepared) prepared = gp_prepared_new(device, sizeof(SpectralFilter), finalize);
+    SpectralFilter *filter = (SpectralFilter *)prepared;
+    if (!gp_spectral_lay_out(spec, &filter->layout, error))
+        return NULL;
+    filter->tiles = cpu_choose_tiles(&filter->layout);
+    if (!(filter->tiles.pairs ? prepare_tiles : prepare_whole)(filter, spec, error))
+        return NULL;
     size_t volumes = spec->method == GP_RICHARDSON_LUCY ? 4 : 1;
     prepared->scratch_bytes = (GROUP + cpu_workers(device) * filter->worker_elements +
                                volumes * filter->rows * filter->pitch) *
                               sizeof(GpComplex);
-    bool ok = cpu_fft_init_real(&filter->along_x, (size_t)size.x, error) &&
-              cpu_fft_init(&filter->along_y, (size_t)size.y, error) &&
-              cpu_fft_init(&filter->along_z, (size_t)size.z, error);
-    return ok ? g_steal_pointer(&prepared) : NULL;
+    return g_steal_pointer(&prepared);
+}
+
+static void filter_tiles(const void *data, size_t begin, size_t end, int worker) {
+    const Buffers b = buffers_of(data, worker);
+    for (size_t pair = begin; pair < end; pair++)
+        if (cpu_filter_tile_pair(b.layout, &b.filter->tiles, &b.filter->along_x,
+                                 &((const Pass *)data)->args, (unsigned)pair, b.own))
+            GP_STORE_SHARED(b.any_missing, 1);
 }
 
 static void transform_row(const Buffers *b, float *values, size_t row) {
@@ -239,12 +259,9 @@ static void filter_columns(GpStream *stream, Pass pass, Action action) {
         launch_columns(stream, pass, INVERSE, false);
 }
 
-bool cpu_spectral_filter(GpStream *stream, const GpSpectralArgs *args, GError **error) {
-    const SpectralFilter *filter = (const SpectralFilter *)args->filter;
+static void filter_whole(GpStream *stream, Pass pass, size_t grain) {
+    const SpectralFilter *filter = (const SpectralFilter *)pass.args.filter;
     const GpSpectralLayout *l = &filter->layout;
-    size_t grain = CPU_GRAIN / (size_t)l->transform.x;
-    Pass pass = {.args = *args};
-    cpu_launch(stream, start, &pass, 1, 1);
     cpu_launch(stream, load_rows, &pass, filter->rows, grain);
     if (l->method != GP_RICHARDSON_LUCY)
         filter_columns(stream, pass, FILTER);
@@ -255,6 +272,19 @@ bool cpu_spectral_filter(GpStream *stream, const GpSpectralArgs *args, GError **
         cpu_launch(stream, iterate_rows, &pass, filter->rows, grain);
     }
     cpu_launch(stream, store_rows, &pass, (size_t)l->size.z * (size_t)l->size.y, grain);
+}
+
+bool cpu_spectral_filter(GpStream *stream, const GpSpectralArgs *args, GError **error) {
+    const SpectralFilter *filter = (const SpectralFilter *)args->filter;
+    const GpSpectralLayout *l = &filter->layout;
+    size_t grain = CPU_GRAIN / (size_t)l->transform.x;
+    Pass pass = {.args = *args};
+    cpu_launch(stream, start, &pass, 1, 1);
+    if (filter->tiles.pairs)
+        cpu_launch(stream, filter_tiles, &pass, filter->tiles.pairs,
+                   4 * CPU_GRAIN / filter->tiles.length);
+    else
+        filter_whole(stream, pass, grain);
     cpu_launch(stream, spoil_rows, &pass, (size_t)l->period.z * (size_t)l->period.y, grain);
     return true;
 }

@@ -60,7 +60,7 @@ GpDevice *open_device(int index, GError **error) {
     g_snprintf(device->base.name, sizeof device->base.name, "cuda:%d", index);
     g_snprintf(device->base.description, sizeof device->base.description, "%s, sm_%d%d", card.name,
                card.major, card.minor);
-    device->base.direct_taps = 900;
+    device->base.direct_taps = 143;
     device->index = index;
     device->multiprocessors = card.multiProcessorCount;
     device->max_shared_bytes = card.sharedMemPerBlockOptin;

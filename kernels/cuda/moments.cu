@@ -1,4 +1,4 @@
-#include "kernels/cuda/pixels.cuh"
+#include "kernels/cuda/moments.cuh"
 
 namespace {
 
@@ -120,7 +120,10 @@ bool cuda_moments(GpStream *stream, const GpMomentsArgs *args, GError **error) {
                (!FLAGGED<Stored> ||
                 launch(stream, flag_pixels, warp_per_pixel(pixels.count), error, *args)) &&
                launch(stream, add_sums<Stored>, summing, error, *args) &&
-               launch(stream, add_products<Stored>, {gp_divide_up(pixels.count, run) * tiles, SIDE},
-                      error, *args, unsigned(tiles), int(run));
+               (suits_integer_products(stream->device, pixels)
+                    ? add_integer_products(stream, args, error)
+                    : launch(stream, add_products<Stored>,
+                             {gp_divide_up(pixels.count, run) * tiles, SIDE}, error, *args,
+                             unsigned(tiles), int(run)));
     });
 }

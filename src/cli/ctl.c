@@ -24,9 +24,9 @@ static char *find_socket(GError **error) {
                         : config_path ? NULL
                                       : g_getenv("GPIPE_CONTROL");
     g_autoptr(GpConfig) config = !given && config_path ? gp_config_load(config_path, error) : NULL;
-    if (given || config_path)
-        return g_strdup(config ? config->control : given);
     g_autofree char *own = gp_default_control_path();
+    if (given || *error || (config && strcmp(config->control, own) != 0))
+        return g_strdup(config ? config->control : given);
     bool is_system =
         !g_file_test(own, G_FILE_TEST_EXISTS) && g_file_test("/run/gpipe", G_FILE_TEST_IS_DIR);
     return g_strdup(is_system ? "/run/gpipe/control" : own);

@@ -10,8 +10,12 @@ void gp_frame_clear(GpFrame *frame) {
 }
 
 GpFrame gp_frame_describe(const GpFrame *frame) {
-    return (GpFrame){frame->layout, .seq = frame->seq, .time_ns = frame->time_ns,
-                     .meta = json_deep_copy(frame->meta), .input = g_strdup(frame->input)};
+    return (GpFrame){frame->layout,
+                     .seq = frame->seq,
+                     .time_ns = frame->time_ns,
+                     .meta = json_deep_copy(frame->meta),
+                     .input = g_strdup(frame->input),
+                     .ends_input = frame->ends_input};
 }
 
 static void free_keeper(GpKeeper *keeper) {

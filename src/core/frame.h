@@ -17,6 +17,7 @@ typedef struct {
     json_t *meta;     /* an object or NULL; never changed once another thread can see it */
     char *input;      /* the file that it came from, or NULL */
     GpKeeper *keeper; /* of `data`, or NULL if that is borrowed */
+    bool ends_input;  /* it is that file's last, and the next file may be long in coming */
 } GpFrame;
 
 void gp_frame_clear(GpFrame *frame);

@@ -126,6 +126,13 @@ bool gp_template_varies(const GpTemplate *path) {
     return path->varies;
 }
 
+bool gp_template_has_stem(const GpTemplate *path) {
+    for (guint i = 0; i < path->parts->len; i++)
+        if (g_array_index(path->parts, Part, i).kind == STEM)
+            return true;
+    return false;
+}
+
 const GpNode *gp_template_node(const GpTemplate *path) {
     return path->node;
 }

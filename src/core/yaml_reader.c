@@ -39,7 +39,11 @@ static void set_syntax_error(const Reader *reader, GError **error) {
         return;
     }
     const char *advice = "check the indentation, and that brackets and quotes are closed";
-    if (has_unquoted_bracket(reader, parser->problem_mark.line))
+    if (g_strstr_len(reader->text, (gssize)reader->length, ":\u00a0"))
+        advice = "a colon is followed by a no-break space; type an ordinary one";
+    else if (g_strstr_len(reader->text, (gssize)reader->length, "```"))
+        advice = "remove the ``` lines around the YAML";
+    else if (has_unquoted_bracket(reader, parser->problem_mark.line))
         advice = "put quotes around a value with braces or brackets, as in \"out/{seq}.tif\"";
     else if (strstr(problem, "tab") || strstr(problem, "cannot start any token"))
         advice = "indent with spaces, not tabs, and put quotes around a value that starts with "

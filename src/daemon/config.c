@@ -68,6 +68,9 @@ static bool parse(GpConfig *config, const GpNode *root, GError **error) {
     if (!gp_http_is_address(config->http))
         return gp_fail_at(error, gp_node_get(root, "http")->place,
                           "http cannot be '%s'; give HOST:PORT or off", config->http);
+    g_autoptr(GError) problem = NULL;
+    if (!gp_device_check_choice(config->device, &problem))
+        return gp_fail_at(error, gp_node_get(root, "device")->place, "%s", problem->message);
     if (!config->control)
         config->control = gp_default_control_path();
     bool ok = list->kind == GP_NODE_LIST || add_entries(config, list, error);

@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+enum { SMALL_BYTES = 4 << 20 };
+
 /* A frame on its way through a slot. NULL in the queue ends the collector. */
 typedef struct {
     GpSlot *slot;
@@ -60,7 +62,7 @@ static void wait_for_outlets(const GpEngine *engine) {
         gp_outlet_wait_for_room(engine->setup.outlets[i]);
 }
 
-static void collect(GpEngine *engine, const Flight *flight) {
+static void deliver(GpEngine *engine, const Flight *flight, bool at_once) {
     const GpPipeline *pipeline = engine->setup.pipeline;
     GError *error = NULL;
     GpStageTotals totals[GP_MAX_STAGES] = {0};
@@ -74,20 +76,23 @@ static void collect(GpEngine *engine, const Flight *flight) {
         int value = gp_plan_port_value(flight->slot->plan, pipeline->sinks[i].from);
         if (gp_slot_has(flight->slot, value))
             gp_outlet_put(engine->setup.outlets[i], &flight->results[i],
-                          gp_slot_block(flight->slot, value), flight->ticket);
+                          gp_slot_block(flight->slot, value), flight->ticket, at_once);
     }
+}
+
+static void collect(GpEngine *engine, const Flight *flight, bool at_once) {
+    deliver(engine, flight, at_once);
+    gp_ticket_unref(flight->ticket);
+    wait_for_outlets(engine);
+    engine->handled++;
+    gp_slot_pool_give_back(engine->pool, flight->slot);
 }
 
 static void *run_collector(void *data) {
     GpEngine *engine = data;
     bind_device(engine);
-    for (Flight *flight; (flight = gp_queue_pop(&engine->on_device));) {
-        collect(engine, flight);
-        gp_ticket_unref(flight->ticket);
-        wait_for_outlets(engine);
-        engine->handled++;
-        gp_slot_pool_give_back(engine->pool, flight->slot);
-    }
+    for (Flight *flight; (flight = gp_queue_pop(&engine->on_device));)
+        collect(engine, flight, false);
     (void)eventfd_write(engine->done_fd, 1);
     return NULL;
 }
@@ -142,6 +147,14 @@ static void keep_sample(GpEngine *engine, const GpFrame *frame, const GpPlan *pl
     engine->sample = gp_frame_describe(frame);
 }
 
+/* Waking a thread takes longer than a small frame's work. So if such a frame has nothing to overlap
+ * with, the feeder sees it through. */
+static bool is_small_and_alone(const GpEngine *engine, const GpPlan *plan) {
+    GpSource *source = engine->setup.source;
+    return gp_source_is_live(source->type) && plan->host_bytes <= SMALL_BYTES &&
+           engine->taken == engine->handled + 1 && source->type->backlog(source).frames == 0;
+}
+
 static bool try_launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int flushed,
                        GError **error) {
     GpSlot *slot = gp_slot_pool_take(engine->pool, frame, error);
@@ -163,7 +176,10 @@ static bool try_launch(GpEngine *engine, GpFrame *frame, GpTicket *ticket, int f
     *frame = (GpFrame){0};
     describe_results(engine, flight);
     keep_sample(engine, &flight->frame, slot->plan);
-    gp_queue_push(&engine->on_device, flight);
+    if (is_small_and_alone(engine, slot->plan))
+        collect(engine, flight, true);
+    else
+        gp_queue_push(&engine->on_device, flight);
     return true;
 }
 

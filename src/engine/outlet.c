@@ -146,7 +146,17 @@ static bool must_drop(GpOutlet *outlet, size_t bytes) {
            outlet->bytes + bytes > outlet->limits.queue_bytes;
 }
 
-void gp_outlet_put(GpOutlet *outlet, const GpFrame *result, GpBlock *block, GpTicket *ticket) {
+/* With no items the thread is idle, and the lock keeps it so. */
+static bool write_at_once(GpOutlet *outlet, const GpFrame *frame, GpTicket *ticket) {
+    GP_LOCKED(&outlet->lock);
+    bool written = g_queue_is_empty(&outlet->items) && outlet->sink->type->try_write &&
+                   outlet->sink->type->try_write(outlet->sink, frame, ticket);
+    outlet->handled += written;
+    return written;
+}
+
+void gp_outlet_put(GpOutlet *outlet, const GpFrame *result, GpBlock *block, GpTicket *ticket,
+                   bool at_once) {
     Item item = {RESULT, .bytes = gp_frame_weight(result)};
     if (must_drop(outlet, item.bytes)) {
         gp_ticket_drop(ticket, GP_SINK_FULL);
@@ -154,13 +164,16 @@ void gp_outlet_put(GpOutlet *outlet, const GpFrame *result, GpBlock *block, GpTi
     }
     g_autoptr(GError) error = NULL;
     item.frame = gp_frame_describe(result);
-    if (give_data(outlet, &item.frame, block, &error)) {
+    if (!give_data(outlet, &item.frame, block, &error)) {
+        gp_ticket_fail(ticket, error->message);
+    } else if (at_once && write_at_once(outlet, &item.frame, ticket)) {
+        gp_accounts_add_written(outlet->accounts, gp_layout_bytes(&result->layout));
+    } else {
         item.ticket = gp_ticket_ref(ticket);
         push(outlet, item);
-    } else {
-        gp_ticket_fail(ticket, error->message);
-        gp_frame_clear(&item.frame);
+        return;
     }
+    gp_frame_clear(&item.frame);
 }
 
 static bool ends_a_series(GpOutlet *outlet) {

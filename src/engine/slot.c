@@ -158,6 +158,18 @@ bool gp_slot_finish(GpSlot *slot, GError **error) {
     return slot->device->backend->finish(slot->stream, error);
 }
 
+bool gp_slot_elapsed_ms(const GpSlot *slot, double *ms, GError **error) {
+    GpEvent *start = NULL, *end = NULL;
+    for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {
+        if (gp_slot_ran(slot, index)) {
+            start = start ? start : step_event(slot, index, false);
+            end = step_event(slot, index, true);
+        }
+    }
+    *ms = 0;
+    return !start || slot->device->backend->elapsed_ms(start, end, ms, error);
+}
+
 bool gp_slot_conclude(const GpSlot *slot, const GpFrame *frame, GpStageTotals *totals,
                       GError **error) {
     for (int index = 0; index < gp_plan_step_count(slot->plan); index++) {

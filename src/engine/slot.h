@@ -48,6 +48,9 @@ static inline bool gp_slot_has(const GpSlot *slot, int value) {
     return g_array_index(slot->present, bool, value);
 }
 
+/* Of a finished frame, on the device, from the start of its first step to the end of its last. */
+bool gp_slot_elapsed_ms(const GpSlot *slot, double *ms, GError **error);
+
 /* Lets the stages conclude a finished frame, and adds to the totals of each of the pipeline's. */
 bool gp_slot_conclude(const GpSlot *slot, const GpFrame *frame, GpStageTotals *totals,
                       GError **error);

@@ -28,25 +28,22 @@ static int compare_doubles(const void *a, const void *b) {
 }
 
 /* The input is uploaded for each run, because the steps reuse its room. */
-static bool time_one_run(GpSlot *slot, GpEvent *start, GpEvent *end, double *ms, GError **error) {
+static bool time_one_run(GpSlot *slot, double *ms, GError **error) {
     return gp_slot_fit(slot, slot->plan, error) && gp_slot_upload(slot, error) &&
-           gp_slot_finish(slot, error) && gp_enqueue(slot->stream, record, start, error) &&
-           gp_slot_run_steps(slot, GP_SOURCE, false, error) &&
-           gp_enqueue(slot->stream, record, end, error) && gp_slot_finish(slot, error) &&
-           slot->device->backend->elapsed_ms(start, end, ms, error);
+           gp_slot_finish(slot, error) && gp_slot_run_steps(slot, GP_SOURCE, false, error) &&
+           gp_slot_finish(slot, error) && gp_slot_elapsed_ms(slot, ms, error);
 }
 
-static bool time_runs(GpSlot *slot, GpEvent *start, GpEvent *end, GpTiming *timing,
-                      GError **error) {
+static bool time_runs(GpSlot *slot, GpTiming *timing, GError **error) {
     double times[MAX_RUNS];
     GpStageTotals totals[GP_MAX_STAGES] = {0};
     for (int i = 0; i < WARM_UP_RUNS; i++)
-        if (!time_one_run(slot, start, end, times, error))
+        if (!time_one_run(slot, times, error))
             return false;
     gint64 deadline = g_get_monotonic_time() + LONG_ENOUGH_US;
     size_t runs = 0;
     while (runs < MIN_RUNS || (runs < MAX_RUNS && g_get_monotonic_time() < deadline))
-        if (!time_one_run(slot, start, end, &times[runs++], error) ||
+        if (!time_one_run(slot, &times[runs++], error) ||
             !gp_slot_conclude(slot, &(GpFrame){0}, totals, error))
             return false;
     qsort(times, runs, sizeof *times, compare_doubles);
@@ -65,13 +62,8 @@ static bool time_resident(const GpPipeline *pipeline, const GpFrame *frame, GpDe
         return false;
     timing->device_bytes = plan->device_bytes;
     fill_random(&frame->layout, gp_slot_host_data(&slot, 0));
-    GpEvent *start = device->backend->new_event(device, error);
-    GpEvent *end = start ? device->backend->new_event(device, error) : NULL;
-    bool ok = end && time_runs(&slot, start, end, timing, error);
-    ok &= gp_slot_finish(&slot, ok ? error : NULL);
-    g_clear_pointer(&start, device->backend->free_event);
-    g_clear_pointer(&end, device->backend->free_event);
-    return ok;
+    bool ok = time_runs(&slot, timing, error);
+    return gp_slot_finish(&slot, ok ? error : NULL) && ok;
 }
 
 /* Fills each slot once and then offers it again and again, so that only the engine is timed. */

@@ -2,6 +2,7 @@
 #include "formats/stored.h"
 #include "formats/writer.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 typedef struct {
@@ -95,7 +96,27 @@ const GpReaderType gp_raw_reader = {.name = "raw",
                                     .describe = describe_raw,
                                     .read = read_raw};
 
+typedef struct {
+    GpWriter base;
+    GpLayout first;
+} RawWriter;
+
+/* The file has no header, so it can be read back only if its rows are all alike. */
+static bool admits(GpWriter *writer, const GpFrame *frame, GError **error) {
+    const GpLayout *first = &((RawWriter *)writer)->first, *next = &frame->layout;
+    if (first->rank == 0 || (first->dtype == next->dtype && first->rank == next->rank &&
+                             memcmp(first->shape + 1, next->shape + 1,
+                                    (size_t)(next->rank - 1) * sizeof *next->shape) == 0))
+        return true;
+    g_autofree char *held = gp_layout_describe(first), *given = gp_layout_describe(next);
+    return gp_fail(error, GP_ERROR_DATA,
+                   "%s holds %s, so %s cannot follow; put {seq} or {stem} in the path",
+                   writer->output.path, held, given);
+}
+
 static bool write_raw(GpWriter *writer, const GpFrame *frame, GError **error) {
+    if (((RawWriter *)writer)->first.rank == 0)
+        ((RawWriter *)writer)->first = frame->layout;
     return gp_output_write(&writer->output, frame->data, gp_layout_bytes(&frame->layout), error);
 }
 
@@ -109,9 +130,10 @@ static size_t count_bytes(const char *path) {
 }
 
 const GpWriterType gp_raw_writer = {.extensions = {".raw"},
-                                    .size = sizeof(GpWriter),
+                                    .size = sizeof(RawWriter),
                                     .appends = true,
                                     .grows = true,
                                     .write = write_raw,
+                                    .admits = admits,
                                     .records_for = bytes_for,
                                     .count_records = count_bytes};

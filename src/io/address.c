@@ -1,5 +1,10 @@
 #include "io/address.h"
 
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
 bool gp_credentials_read(const GpAddress *address, GpCredentials *credentials, GError **error) {
     *credentials =
         (GpCredentials){address->allow != NULL, .is_client = address->server_key != NULL};
@@ -39,6 +44,19 @@ bool gp_address_check(const GpAddress *address, GError **error) {
                        "ZeroMQ cannot bind to a host's name; write 127.0.0.1 for localhost");
     g_auto(GpCredentials) credentials = {0};
     return gp_credentials_read(address, &credentials, error);
+}
+
+bool gp_address_has_listener(const GpAddress *address) {
+    if (!address->bind || !g_str_has_prefix(address->bind, "ipc://"))
+        return false;
+    struct sockaddr_un path = {.sun_family = AF_UNIX};
+    g_strlcpy(path.sun_path, address->bind + strlen("ipc://"), sizeof path.sun_path);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool answered = connect(probe, (struct sockaddr *)&path, sizeof path) == 0 || errno == EAGAIN;
+    close(probe);
+    return answered;
 }
 
 char *gp_address_warning(const GpAddress *address) {

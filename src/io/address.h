@@ -42,5 +42,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GpCredentials, gp_credentials_clear)
 
 bool gp_address_check(const GpAddress *address, GError **error);
 
+/* Whether it is an ipc:// path to bind that a process listens on. ZeroMQ would take it over. */
+bool gp_address_has_listener(const GpAddress *address);
+
 /* Text to free if other hosts can use the socket without a key, else NULL. */
 char *gp_address_warning(const GpAddress *address);

@@ -145,7 +145,7 @@ static bool write_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GE
     g_ptr_array_add(sink->tickets, gp_ticket_ref(ticket));
     if (!sink->writer || !type->write(sink->writer, frame, &sink->failure))
         settle_tickets(sink);
-    if (!type->appends)
+    if (!type->appends || (frame->ends_input && gp_template_has_stem(sink->options->path)))
         finish_file(base);
     return true;
 }

@@ -40,9 +40,10 @@ GArray *gp_keys_read(const GpNode *patterns, GError **error) {
         GpKey key;
         if (strchr(path, '*') && !g_file_test(path, G_FILE_TEST_EXISTS))
             continue; /* the last client can be taken off the list too */
-        if (!gp_key_read(path, false, &key, error))
+        if (gp_key_read(path, false, &key, error))
+            g_array_append_val(keys, key);
+        else if (error)
             return NULL;
-        g_array_append_val(keys, key);
     }
     return g_steal_pointer(&keys);
 }

@@ -14,7 +14,8 @@ typedef struct {
 /* A file with a bare Z85 key also serves. */
 bool gp_key_read(const char *path, bool secret, GpKey *key, GError **error);
 
-/* The public keys in files or globs, as a GArray of GpKey. */
+/* The public keys in files or globs, as a GArray of GpKey. Without `error`, it leaves out the
+ * files that it cannot read, so that a fault in the list never keeps a revoked key in. */
 GArray *gp_keys_read(const GpNode *patterns, GError **error);
 bool gp_keys_contain(const GArray *keys, const void *key);
 

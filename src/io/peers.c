@@ -10,6 +10,7 @@
 typedef struct {
     int fd;
     ino_t inode;
+    gint64 full_since_us; /* of the looks in a row that found no room, the first; else 0 */
 } Peer;
 
 GArray *gp_peers_new(void) {
@@ -23,7 +24,7 @@ static ino_t inode_of(int fd) {
 
 void gp_peers_add(GArray *peers, int fd) {
     gp_peers_remove(peers, fd);
-    Peer peer = {fd, inode_of(fd)};
+    Peer peer = {fd, inode_of(fd), 0};
     g_array_append_val(peers, peer);
 }
 
@@ -35,25 +36,54 @@ void gp_peers_remove(GArray *peers, int fd) {
 
 /* ZeroMQ may close a descriptor at any time, and its number be used again. So this works on a
  * copy, and only if that is still the same connection. */
-static bool visit(Peer peer, GpVisit purpose) {
-    struct pollfd copy = {fcntl(peer.fd, F_DUPFD_CLOEXEC, 0), POLLOUT, 0};
-    if (copy.fd < 0)
-        return false;
-    bool chosen = peer.inode && inode_of(copy.fd) == peer.inode &&
-                  (purpose == GP_DISCONNECT_ALL || poll(&copy, 1, 0) == 0);
-    if (chosen && purpose != GP_COUNT_STALLED) {
-        /* A reset, because an orderly close would wait behind the unsent bytes. */
-        (void)setsockopt(copy.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                         sizeof(struct linger));
-        (void)shutdown(copy.fd, SHUT_RDWR);
-    }
-    close(copy.fd);
-    return chosen;
+static int copy_of(const Peer *peer) {
+    int copy = fcntl(peer->fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0 || (peer->inode && inode_of(copy) == peer->inode))
+        return copy;
+    close(copy);
+    return -1;
 }
 
-int gp_peers_visit(const GArray *peers, GpVisit purpose) {
+/* A reset, because an orderly close would wait behind the unsent bytes. */
+static bool disconnect(const Peer *peer) {
+    int copy = copy_of(peer);
+    if (copy < 0)
+        return false;
+    (void)setsockopt(copy, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    (void)shutdown(copy, SHUT_RDWR);
+    close(copy);
+    return true;
+}
+
+int gp_peers_count_stalled(GArray *peers) {
     int count = 0;
-    for (guint i = 0; i < peers->len; i++)
-        count += visit(g_array_index(peers, Peer, i), purpose);
+    gint64 now = g_get_monotonic_time();
+    for (guint i = 0; i < peers->len; i++) {
+        Peer *peer = &g_array_index(peers, Peer, i);
+        struct pollfd copy = {copy_of(peer), POLLOUT, 0};
+        bool is_full = copy.fd >= 0 && poll(&copy, 1, 0) == 0;
+        if (copy.fd >= 0)
+            close(copy.fd);
+        peer->full_since_us = !is_full ? 0 : peer->full_since_us ? peer->full_since_us : now;
+        count += is_full;
+    }
     return count;
+}
+
+int gp_peers_disconnect_longest_stalled(GArray *peers) {
+    gint64 earliest = G_MAXINT64;
+    int count = 0;
+    gp_peers_count_stalled(peers);
+    for (guint i = 0; i < peers->len; i++)
+        if (g_array_index(peers, Peer, i).full_since_us)
+            earliest = MIN(earliest, g_array_index(peers, Peer, i).full_since_us);
+    for (guint i = 0; i < peers->len; i++)
+        if (g_array_index(peers, Peer, i).full_since_us == earliest)
+            count += disconnect(&g_array_index(peers, Peer, i));
+    return count;
+}
+
+void gp_peers_disconnect_all(const GArray *peers) {
+    for (guint i = 0; i < peers->len; i++)
+        disconnect(&g_array_index(peers, Peer, i));
 }

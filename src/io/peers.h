@@ -7,8 +7,9 @@ GArray *gp_peers_new(void);
 void gp_peers_add(GArray *peers, int fd);
 void gp_peers_remove(GArray *peers, int fd);
 
-/* A stalled connection has no room for more bytes. */
-typedef enum { GP_COUNT_STALLED, GP_DISCONNECT_STALLED, GP_DISCONNECT_ALL } GpVisit;
+/* A stalled peer's connection has no room for more bytes. How long it has been so is known from
+ * earlier counts. Both return a number of peers. */
+int gp_peers_count_stalled(GArray *peers);
+int gp_peers_disconnect_longest_stalled(GArray *peers);
 
-/* Returns how many it counted or disconnected. */
-int gp_peers_visit(const GArray *peers, GpVisit purpose);
+void gp_peers_disconnect_all(const GArray *peers);

@@ -6,10 +6,13 @@
 #include <poll.h>
 #include <string.h>
 
-enum { PUSH_HIGH_WATER = 4, LEAST_PER_TOPIC = 4, FIRST_HIGH_WATER = 8, MOST_HIGH_WATER = 20000 };
+enum { PUSH_HIGH_WATER = 4, NO_HIGH_WATER = 0, LEAST_BACKLOG = 8 };
+
+/* Subscribers keep up if they take this much in this time. */
+enum { CATCH_UP_BYTES = 20 << 20, CATCH_UP_US = 20000, MOST_EVICTIONS = 50 };
 enum {
     PAUSE_MS = 4,
-    CATCH_UP_PAUSES = 5,
+
     LINGER_MS = 500,
     MOST_SUBSCRIPTIONS = 4096,
     MESSAGE_BYTES = 512
@@ -33,7 +36,6 @@ struct GpSender {
     GHashTable *subscriptions; /* how many, by prefix */
     uint64_t sent;
     size_t largest_bytes;
-    int high_water;
 
     pthread_mutex_t held_lock;
     Held held;
@@ -105,8 +107,6 @@ static void read_subscriptions(GpSender *sender, GpSocket *socket) {
             g_hash_table_remove(sender->subscriptions, text + 1);
         else if (count > 1 || g_hash_table_size(sender->subscriptions) < MOST_SUBSCRIPTIONS)
             g_hash_table_insert(sender->subscriptions, g_strdup(text + 1), GINT_TO_POINTER(count));
-        if (sender->high_water) /* a new connection starts with the mark from before the bind */
-            gp_socket_set(socket, ZMQ_SNDHWM, sender->high_water);
     }
 }
 
@@ -143,7 +143,7 @@ GpSender *gp_sender_open(const GpAddress *address, int type, GError **error) {
                          g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                          g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                          .held_lock = PTHREAD_MUTEX_INITIALIZER};
-    GpSocketSetup setup = {type, type == ZMQ_XPUB ? FIRST_HIGH_WATER : PUSH_HIGH_WATER,
+    GpSocketSetup setup = {type, type == ZMQ_XPUB ? NO_HIGH_WATER : PUSH_HIGH_WATER,
                            GP_MAX_HEADER_BYTES, tend, sender};
     if (!(sender->socket = gp_socket_open(address, &setup, error))) {
         free_sender(sender);
@@ -219,28 +219,30 @@ static int64_t count_subscribers(const GpSender *sender, const char *topic) {
     return count;
 }
 
-/* ZeroMQ drops a subscriber's messages past a count, which is set from the first frames' sizes so
- * that a stalled one holds half of what it may. Lowering the count later can wedge a connection for
- * good. So if frames grow or more subscribers stall, those that do not catch up are disconnected.
+static bool backlog_exceeds(GpSender *sender, size_t more_bytes, size_t most_bytes) {
+    Held held = held_by(sender);
+    return sender->type == ZMQ_XPUB && held.messages > LEAST_BACKLOG &&
+           held.bytes + more_bytes > most_bytes;
+}
+
+/* ZeroMQ's own limit counts messages, whose size is not known at the bind, and changing it while a
+ * peer leaves can crash ZeroMQ. So subscribers that fall too far behind are disconnected instead.
  */
 static void limit_backlog(GpSender *sender, const GpChannel *channel, size_t bytes) {
-    size_t topics = g_hash_table_size(sender->topics),
-           least = MAX(LEAST_PER_TOPIC * topics, FIRST_HIGH_WATER);
-    if (!sender->high_water && sender->sent + 1 >= FIRST_HIGH_WATER / 2) {
-        sender->high_water =
-            (int)CLAMP(channel->held_bytes / 2 / sender->largest_bytes, least, MOST_HIGH_WATER);
-        gp_socket_set(sender->socket, ZMQ_SNDHWM, sender->high_water);
-    }
-    for (int pauses = 0;; pauses++) {
-        Held held = held_by(sender);
-        if (held.bytes + bytes <= channel->held_bytes || held.messages <= least + 1)
-            return;
-        if (pauses == CATCH_UP_PAUSES)
-            gp_socket_disconnect_stalled(sender->socket);
-        if (pauses == 2 * CATCH_UP_PAUSES)
-            return;
-        g_usleep(PAUSE_MS * 1000UL);
-        read_subscriptions(sender, sender->socket);
+    size_t most = channel->held_bytes, enough = most - MIN(CATCH_UP_BYTES, most / 2);
+    if (backlog_exceeds(sender, bytes, most / 2))
+        gp_socket_count_stalled(sender->socket);
+    if (!backlog_exceeds(sender, bytes, most))
+        return;
+    gint64 patience_us = CATCH_UP_US + (gint64)sender->largest_bytes / 1000;
+    for (int round = 0; round < MOST_EVICTIONS; round++) {
+        for (gint64 due = g_get_monotonic_time() + patience_us; g_get_monotonic_time() < due;) {
+            g_usleep(1000);
+            read_subscriptions(sender, sender->socket);
+            if (!backlog_exceeds(sender, bytes, enough))
+                return;
+        }
+        gp_socket_disconnect_stalled(sender->socket);
     }
 }
 
@@ -300,6 +302,18 @@ static Topic *find_topic(GpSender *sender, const char *name) {
     return topic;
 }
 
+static bool offer(GpSender *sender, const GpChannel *channel, Topic *topic, const GpFrame *frame,
+                  GpTicket *ticket) {
+    g_autofree char *header =
+        frame ? gp_header_of_frame(frame, topic->n) : gp_header_of_end(topic->in_series);
+    if (!topic->has_begun || !try_to_send(sender, channel->topic, header, frame, ticket))
+        return false;
+    sender->sent++;
+    topic->n += frame != NULL;
+    topic->in_series = frame ? topic->in_series + 1 : 0;
+    return true;
+}
+
 /* Without a frame, it is the end of a series. */
 static bool send_message(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
                          GpTicket *ticket, GError **error) {
@@ -312,19 +326,13 @@ static bool send_message(GpSender *sender, const GpChannel *channel, const GpFra
         read_subscriptions(sender, sender->socket);
         topic->has_begun =
             topic->has_begun || count_subscribers(sender, channel->topic) >= channel->wait_for;
-        if (topic->has_begun && sender->type == ZMQ_XPUB)
-            limit_backlog(sender, channel, bytes);
+        limit_backlog(sender, channel, bytes);
         disconnects = gp_socket_state(sender->socket).events[GP_DISCONNECTED];
-        g_autofree char *header =
-            frame ? gp_header_of_frame(frame, topic->n) : gp_header_of_end(topic->in_series);
-        if (topic->has_begun && try_to_send(sender, channel->topic, header, frame, ticket))
+        if (offer(sender, channel, topic, frame, ticket))
             break;
         if (!pause_for_peer(sender, channel->patience, error))
             return false;
     }
-    sender->sent++;
-    topic->n += frame != NULL;
-    topic->in_series = frame ? topic->in_series + 1 : 0;
     return sender->type != ZMQ_REQ || await_answer(sender, channel->patience, disconnects, error);
 }
 
@@ -333,6 +341,20 @@ bool gp_sender_send(GpSender *sender, const GpChannel *channel, const GpFrame *f
     bool ok = send_message(sender, channel, frame, ticket, error);
     channel->patience->is_waiting = false;
     return ok;
+}
+
+bool gp_sender_try_send(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
+                        GpTicket *ticket) {
+    if (sender->type == ZMQ_REQ || pthread_mutex_trylock(&sender->lock) != 0)
+        return false;
+    read_subscriptions(sender, sender->socket);
+    size_t bytes = gp_frame_weight(frame);
+    bool sent = bytes <= sender->largest_bytes &&
+                !backlog_exceeds(sender, bytes, channel->held_bytes / 2) &&
+                offer(sender, channel, find_topic(sender, channel->topic ? channel->topic : ""),
+                      frame, ticket);
+    pthread_mutex_unlock(&sender->lock);
+    return sent;
 }
 
 bool gp_sender_end_series(GpSender *sender, const GpChannel *channel, GError **error) {

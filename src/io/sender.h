@@ -23,4 +23,7 @@ void gp_sender_close(GpSender *sender, GpPatience *patience);
 /* The data is not copied: its keeper is held until it has left, and on `push` so is the ticket. */
 bool gp_sender_send(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
                     GpTicket *ticket, GError **error);
+/* Sends only if there is nothing to wait for. */
+bool gp_sender_try_send(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
+                        GpTicket *ticket);
 bool gp_sender_end_series(GpSender *sender, const GpChannel *channel, GError **error);

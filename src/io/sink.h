@@ -48,6 +48,8 @@ struct GpSinkType {
     /* The frame is borrowed. A sink that is not done with it on return keeps the ticket, and if it
      * needs the data, the keeper. */
     bool (*write)(GpSink *sink, const GpFrame *frame, GpTicket *ticket, GError **error);
+    /* Optional. Does the same from another thread if it can without waiting, and else nothing. */
+    bool (*try_write)(GpSink *sink, const GpFrame *frame, GpTicket *ticket);
     void (*end_series)(GpSink *sink); /* optional */
     /* Optional. Passes unfinished work to a sink of the same type and destination. */
     void (*hand_over)(GpSink *sink, GpSink *successor);

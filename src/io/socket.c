@@ -26,7 +26,8 @@ struct GpSocket {
     GpNode *allow;
     GArray *peers;
     uint64_t events[GP_PEER_EVENT_END], logged[GP_PEER_EVENT_END];
-    gint64 logged_us, cut_off_us; /* the latter is 0 unless a retry is due */
+    gint64 logged_us[GP_PEER_EVENT_END];
+    gint64 cut_off_us; /* 0 unless a retry is due */
 };
 
 static pthread_mutex_t all_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -99,17 +100,17 @@ static void log_events(GpSocket *socket, bool last) {
                                 "stalled subscribers disconnected to stay within queue_bytes"}};
     GP_LOCKED(&socket->lock);
     gint64 now = g_get_monotonic_time();
-    if (!last && socket->logged_us && now - socket->logged_us < GP_LOG_INTERVAL_US)
-        return;
+
     for (GpPeerEvent i = 0; i < GP_PEER_EVENT_END; i++) {
-        if (socket->events[i] == socket->logged[i])
+        bool too_soon = socket->logged_us[i] && now - socket->logged_us[i] < GP_LOG_INTERVAL_US;
+        if (socket->events[i] == socket->logged[i] || (too_soon && !last))
             continue;
         bool may_be_cut_off = i == GP_DISCONNECTED && !sends(socket);
         gp_log(news[i].priority, socket->endpoint, news[i].event,
                "%s: %" G_GUINT64_FORMAT " so far%s", news[i].text,
                socket->logged[i] = socket->events[i],
                may_be_cut_off ? " (a sender leaves, or is cut off far above max_frame_bytes)" : "");
-        socket->logged_us = now;
+        socket->logged_us[i] = now;
     }
 }
 
@@ -197,6 +198,9 @@ static bool attach(GpSocket *socket, const GpAddress *address, GError **error) {
                        "%s is open in this process with other settings; use another endpoint, or "
                        "restart to change its socket or keys, or to raise max_frame_bytes",
                        socket->endpoint);
+    if (gp_address_has_listener(address))
+        return gp_fail(error, GP_ERROR_IO, "cannot bind to %s: %s", socket->endpoint,
+                       g_strerror(EADDRINUSE));
     return (configure(socket) &&
             (socket->is_bound ? zmq_bind : zmq_connect)(socket->handle, socket->endpoint) == 0) ||
            gp_fail(error, GP_ERROR_IO, "cannot %s to %s: %s", socket->is_bound ? "bind" : "connect",
@@ -286,16 +290,16 @@ bool gp_socket_suits(const GpSocket *socket, const GpAddress *address, int type)
 
 static void read_clients(GpSocket *socket) {
     GP_LOCKED(&socket->lock);
-    GArray *allowed = socket->allow ? gp_keys_read(socket->allow, NULL) : NULL;
-    if (!allowed)
+    if (!socket->allow)
         return;
+    GArray *allowed = gp_keys_read(socket->allow, NULL);
     g_autoptr(GArray) earlier = socket->credentials.allowed;
     socket->credentials.allowed = allowed;
     bool revoked = false;
     for (guint i = 0; i < earlier->len; i++)
         revoked |= !gp_keys_contain(allowed, &g_array_index(earlier, GpKey, i));
     if (revoked)
-        gp_peers_visit(socket->peers, GP_DISCONNECT_ALL);
+        gp_peers_disconnect_all(socket->peers);
 }
 
 void gp_socket_update_clients(GpSocket *socket, const GpAddress *address) {
@@ -316,12 +320,12 @@ void gp_sockets_read_clients(void) {
 
 int gp_socket_count_stalled(GpSocket *socket) {
     GP_LOCKED(&socket->lock);
-    return gp_peers_visit(socket->peers, GP_COUNT_STALLED);
+    return gp_peers_count_stalled(socket->peers);
 }
 
 void gp_socket_disconnect_stalled(GpSocket *socket) {
     GP_LOCKED(&socket->lock);
-    socket->events[GP_EVICTED] += (uint64_t)gp_peers_visit(socket->peers, GP_DISCONNECT_STALLED);
+    socket->events[GP_EVICTED] += (uint64_t)gp_peers_disconnect_longest_stalled(socket->peers);
 }
 
 GpSocketState gp_socket_state(GpSocket *socket) {

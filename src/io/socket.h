@@ -36,7 +36,8 @@ bool gp_socket_suits(const GpSocket *socket, const GpAddress *address, int type)
 void gp_socket_update_clients(GpSocket *socket, const GpAddress *address);
 void gp_sockets_read_clients(void);
 
-/* Peers whose connection has no room for more bytes. */
+/* Peers whose connection has no room for more bytes. Only those that have been so the longest are
+ * disconnected. */
 int gp_socket_count_stalled(GpSocket *socket);
 void gp_socket_disconnect_stalled(GpSocket *socket);
 

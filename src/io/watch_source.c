@@ -125,7 +125,8 @@ static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
                                        next == GP_NEXT_FRAME ? gp_layout_bytes(&frame->layout) : 0);
     gp_job_add_frame(source->job, source->ticket);
     const GpReader *reader = source->frames.reader;
-    if (!reader || source->frames.next_frame == reader->frames)
+    frame->ends_input = !reader || source->frames.next_frame == reader->frames;
+    if (frame->ends_input)
         gp_job_close(g_steal_pointer(&source->job), true);
     return next;
 }

@@ -90,6 +90,11 @@ static bool write_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GE
     return gp_sender_send(((ZmqSink *)base)->sender, &channel, frame, ticket, error);
 }
 
+static bool try_write(GpSink *base, const GpFrame *frame, GpTicket *ticket) {
+    GpChannel channel = channel_of((ZmqSink *)base);
+    return gp_sender_try_send(((ZmqSink *)base)->sender, &channel, frame, ticket);
+}
+
 static void end_series(GpSink *base) {
     const ZmqSink *sink = (ZmqSink *)base;
     GpChannel channel = channel_of(sink);
@@ -111,6 +116,7 @@ const GpSinkType gp_zmq_sink = {
     .destination = destination,
     .open = open_sink,
     .write = write_frame,
+    .try_write = try_write,
     .end_series = end_series,
     .close = close_sink,
 };

@@ -62,10 +62,12 @@ bool gp_linear_filter_convolve(GpStage *stage, GpDevice *device, const GpKernel 
     GpExtent size = kernel->size;
     size_t count = gp_extent_count(size);
     GpTaps axes[3];
-    if (method == GP_METHOD_AUTO && (size_t)size.z + size.y + size.x <= device->direct_taps &&
+    if (method == GP_METHOD_AUTO && (size_t)size.z + size.y + size.x <= 4 * device->direct_taps &&
         factorise(kernel, axes))
         return gp_linear_filter_separable(stage, device, axes, error);
-    if (method == GP_METHOD_DIRECT || (method == GP_METHOD_AUTO && count <= device->direct_taps)) {
+    size_t most_taps =
+        (size.z > 1 ? 4 : 1) * device->direct_taps; /* volumes are not cut into tiles */
+    if (method == GP_METHOD_DIRECT || (method == GP_METHOD_AUTO && count <= most_taps)) {
         g_autofree double *reversed = g_try_new(double, count);
         if (!reversed)
             return gp_fail(error, GP_ERROR_MEMORY, "not enough host memory for the kernel");

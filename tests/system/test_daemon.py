@@ -386,3 +386,8 @@ def test_the_shipped_service(gpipe, background, device):
     send.kill()
     expected = scipy.ndimage.gaussian_filter(tifffile.imread(image).astype(float), 4)
     assert_close(tifffile.imread("smooth.tif"), expected, 1e-5)
+
+
+def test_check_names_a_wrong_device(gpipe):
+    write("gpipe.yaml", "pipelines: [p.yaml]\ndevice: gpu\n")
+    assert "gpipe.yaml:2:9: unknown device" in gpipe("check", "gpipe.yaml", status=2).stderr

@@ -82,7 +82,13 @@ def test_tiff_bands(gpipe, random, axes, stored):
 
 @pytest.mark.parametrize(
     ("dtype", "shape", "axes"),
-    [("uint8", (9, 7), "yx"), ("uint16", (9, 7), "yx"), ("uint8", (3, 9, 7), "byx")],
+    [
+        ("uint8", (9, 7), "yx"),
+        ("uint16", (9, 7), "yx"),
+        ("uint8", (3, 9, 7), "byx"),
+        ("uint16", (2101, 4099), "yx"),
+        ("uint8", (2, 300000), "yx"),
+    ],
 )
 def test_png(gpipe, random, dtype, shape, axes):
     array = noise(random, shape, dtype)
@@ -137,3 +143,13 @@ def test_if_exists(gpipe, if_exists, status, contents):
     sink = {"path": "out/a.raw", "if_exists": if_exists, "sync": True}
     gpipe.run(relay({"path": "in1.npy"}, sink), status=status)
     assert {name: Path("out", name).read_bytes() for name in files_under("out")} == contents
+
+
+def test_a_raw_file_takes_only_rows_like_its_first(gpipe):
+    for index, (shape, dtype) in enumerate(
+        [((2, 3), "u1"), ((3, 2), "u1"), ((2, 3), "i1"), ((1, 3), "u1")]
+    ):
+        np.save(f"in{index}.npy", np.full(shape, index, dtype))
+    error = gpipe.run(relay({"path": "in*.npy"}, {"path": "a.raw"}), status=1).stderr
+    assert error.count("cannot follow") == 2
+    assert np.fromfile("a.raw", "u1").tolist() == [0] * 6 + [3] * 3

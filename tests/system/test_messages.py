@@ -253,13 +253,28 @@ def test_a_stalled_subscriber_holds_up_nobody(background, peer, device, grows):
         header, result = receive(healthy)
         assert (header["n"], result.min(), result.max()) == (i, i, i)
     assert daemon.metric("memory_bytes", "pinned") <= 20 << 20
-    assert (daemon.metric("peer_evictions_total") > 0) == grows
+    assert daemon.metric("peer_evictions_total") == 1
     seen = []
     while stalled.poll(300):
         header, result = receive(stalled)
         assert (result == header["n"]).all()
         seen.append(header["n"])
-    assert 0 < len(seen) < 100
+    assert len(seen) < 100
+    wait_until(lambda: push.send_multipart(message([1.0])) or stalled.poll(100))
+    assert receive(stalled)[0]["n"] >= 200
+
+
+def test_subscribers_come_and_go_in_mid_stream(background, peer):
+    into, out = endpoint(), endpoint()
+    sink = {"bind": out, "socket": "pub", "wait_for": 1}
+    background.serve({"p": relay({"bind": into}, sink)})
+    push, steady = peer(zmq.PUSH, into), peer(zmq.SUB, out, subscribe=b"")
+    for i in range(30):
+        passing = [peer(zmq.SUB, out, subscribe=b"") for _ in range(10)]
+        for j, subscriber in enumerate(passing):
+            push.send_multipart(message([i, j]))
+            assert receive(steady)[1].tolist() == [i, j]
+            subscriber.close(0)
 
 
 def test_the_end_of_a_series_closes_files_and_resets_stages(background, peer, device):
@@ -335,7 +350,32 @@ def test_only_listed_keys_get_in(gpipe, background, peer):
     )
     assert receive(newcomer)[1] == [7]
     assert not any(subscriber.poll(100) for subscriber in (*intruders, friend))
-    assert "wrong or unlisted key" in daemon.log
+    wait_until(lambda: "wrong or unlisted key" in daemon.log)
+
+
+def test_a_key_is_revoked_even_by_a_refused_reload(gpipe, background, peer):
+    for name in "server", "gone", "kept":
+        gpipe("keygen", name)
+    into, out = endpoint(), endpoint()
+    keys = {"secret_key": "../server.key_secret", "allow": ["../gone.key", "../kept.key"]}
+    daemon = background.serve({"p": relay({"bind": into, **keys}, {"bind": out})})
+    revoked = curve_client("gone")
+    Path("gone.key").unlink()
+    assert "no such key file" in daemon.ctl("reload", status=2)
+    peer(zmq.PUSH, into, **revoked).send_multipart(message([666]))
+    wait_until(lambda: daemon.metric("peer_refusals_total", into) >= 1)
+    peer(zmq.PUSH, into, **curve_client("kept")).send_multipart(message([7]))
+    assert receive(peer(zmq.PULL, out))[1] == [7]
+
+
+def test_an_ipc_path_is_taken_over_only_from_the_dead(gpipe, background, peer):
+    pipeline = relay({"bind": "ipc://in"}, {"bind": "ipc://out"})
+    daemon = background.serve({"p": pipeline})
+    assert "already in use" in gpipe("run", "pipelines/p.yaml", status=1).stderr
+    daemon.kill()
+    background.serve({"p": pipeline})
+    peer(zmq.PUSH, "ipc://in").send_multipart(message([7]))
+    assert receive(peer(zmq.PULL, "ipc://out"))[1] == [7]
 
 
 @pytest.mark.parametrize(

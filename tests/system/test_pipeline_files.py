@@ -115,3 +115,15 @@ def test_a_pipeline_saved_on_windows(gpipe, encoding):
     Path("p.yaml").write_text(SOURCE + SINKS, encoding, newline="\r\n")
     gpipe("run", "p.yaml")
     assert files_under("out") == ["a.tif"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name:\u00a0a\nstages: []\n", "no-break space"),
+        ("```yaml\nname: a\n```\n", "remove the ```"),
+    ],
+)
+def test_text_pasted_from_a_page(gpipe, text, cause):
+    Path("p.yaml").write_text(text, "utf-8")
+    assert cause in gpipe("check", "p.yaml", status=2).stderr

@@ -118,3 +118,13 @@ def test_run_watches_until_it_is_stopped(background):
     wait_until(Path("out/a.npy").exists)
     run.stop()
     assert np.load("out/a.npy") == 1
+
+
+def test_a_tiff_named_after_its_input_does_not_wait_for_the_next(background):
+    daemon = background.serve(watching(sink="out/{stem}.tif"))
+    pages = np.arange(24, dtype=np.uint8).reshape(2, 2, 6)
+    with tifffile.TiffWriter("in/a.tif") as file:
+        for page in pages:
+            file.write(page, metadata=None)
+    daemon.wait_for(out=2, pending=0)
+    assert np.array_equal(tifffile.imread("out/a.tif", key=[0, 1]), pages)

@@ -6,10 +6,10 @@ static const struct {
     GpDtype dtype;
     size_t count;
     int stored_bands, bands, outputs;
-} cases[] = {{GP_FLOAT32, 1, 1, 1, 1},       {GP_INT16, 131, 7, 7, 3},
-             {GP_UINT16, 257, 65, 33, 17},   {GP_FLOAT32, 2053, 70, 69, 40},
-             {GP_INT16, 300, 261, 261, 75},  {GP_FLOAT32, 128, 64, 64, 16},
-             {GP_UINT16, 140, 36, 36, 1100}, {GP_INT16, 5, 900, 900, 3}};
+} cases[] = {
+    {GP_FLOAT32, 1, 1, 1, 1},       {GP_INT16, 131, 7, 7, 3},      {GP_UINT16, 257, 65, 33, 17},
+    {GP_FLOAT32, 2053, 70, 69, 40}, {GP_INT16, 300, 261, 261, 75}, {GP_FLOAT32, 128, 64, 64, 16},
+    {GP_UINT16, 140, 36, 36, 1100}, {GP_INT16, 5, 900, 900, 3},    {GP_INT16, 700, 40, 40, 2}};
 
 /* `exact` gets the bands in use, which are the last. One float pixel has a NaN. */
 static GpPixels random_pixels(int index, double **exact) {
@@ -128,6 +128,23 @@ START_TEST(moments_leave_out_missing_pixels) {
 }
 END_TEST
 
+/* Saturated pixels overflow any sum that is kept too long in 32 bits. */
+START_TEST(moments_of_many_bright_pixels_keep_their_small_differences) {
+    const size_t count = 4500000;
+    uint16_t *values = host_array(count * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (uint16_t)((_i ? INT16_MAX : UINT16_MAX) - i % 2);
+    GpMomentsArgs args = {
+        {to_device(values, count * 2), _i ? GP_INT16 : GP_UINT16, count, 1, 1, NULL},
+        poisoned(gp_moments_bytes(1)),
+        poisoned(count)};
+    assert_ok(gp_enqueue(stream, moments, &args, &problem));
+    const double *got = from_device(args.moments, gp_moments_bytes(1));
+    ck_assert_double_eq(got[1], (values[0] - 0.5) * (double)count);
+    ck_assert_double_eq(got[2], 0.25 * (double)count);
+}
+END_TEST
+
 START_TEST(projection_is_the_matrix_product) {
     double *exact;
     GpPixels pixels = random_pixels(_i, &exact);
@@ -215,5 +232,6 @@ void add_spectra_tests(Suite *suite) {
                   SPECTRA * G_N_ELEMENTS(eigen_cases));
     add_device_test(suite, the_nearest_spectrum_and_every_angle_are_right, 2 * G_N_ELEMENTS(cases));
     add_device_test(suite, moments_leave_out_missing_pixels, G_N_ELEMENTS(cases));
+    add_device_test(suite, moments_of_many_bright_pixels_keep_their_small_differences, 2);
     add_device_test(suite, projection_is_the_matrix_product, G_N_ELEMENTS(cases));
 }
