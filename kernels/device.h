@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/block_mean.h"
+#include "kernels/components.h"
 #include "kernels/convert.h"
 #include "kernels/correlate.h"
 #include "kernels/evaluate.h"
@@ -23,6 +24,7 @@
 /* X(function type, name). Each back end defines cpu_NAME or cuda_NAME. */
 #define GP_OPERATIONS(X)                                                                           \
     X(GpBlockMean, block_mean)                                                                     \
+    X(GpComponents, components)                                                                    \
     X(GpConvert, convert)                                                                          \
     X(GpPrepareCorrelate, prepare_correlate)                                                       \
     X(GpCorrelate, correlate)                                                                      \
@@ -76,9 +78,6 @@ typedef struct GpBackend {
     bool (*finish)(GpStream *stream, GError **error);
     bool (*copy)(GpStream *stream, void *to, const void *from, size_t bytes, GpDirection direction,
                  GError **error);
-
-    /* Queues a call on the host. It must not use the device. */
-    bool (*call)(GpStream *stream, void (*function)(void *data), void *data, GError **error);
 
     GpEvent *(*new_event)(GpDevice *device, GError **error);
     void (*free_event)(GpEvent *event);

@@ -27,13 +27,6 @@
 #define GP_STORE_SHARED(place, value) __atomic_store(place, &(float){value}, __ATOMIC_RELAXED)
 #endif
 
-/* Compiles a host function again for AVX2 with FMA; the loader picks. Sanitizers start too late. */
-#if defined(HAVE_TARGET_CLONES) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
-#define CPU_VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
-#else
-#define CPU_VECTORIZED
-#endif
-
 GP_PORTABLE uint32_t gp_float_bits(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);

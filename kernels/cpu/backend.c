@@ -90,7 +90,7 @@ const GpBackend gp_cpu_backend = {.version = PACKAGE_VERSION,
                                   .free_stream = cpu_free_stream,
                                   .finish = cpu_finish,
                                   .copy = copy,
-                                  .call = cpu_call,
+
                                   .new_event = cpu_new_event,
                                   .free_event = cpu_free_event,
                                   .record = cpu_record,

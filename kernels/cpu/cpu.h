@@ -7,6 +7,13 @@
 #define CPU_DECLARE(type, name) type cpu_##name;
 GP_OPERATIONS(CPU_DECLARE)
 
+/* Compiles a function again for AVX2 with FMA; the loader picks. Sanitizers start too late. */
+#if defined(HAVE_TARGET_CLONES) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define CPU_VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define CPU_VECTORIZED
+#endif
+
 enum { CPU_MAX_ARGS_BYTES = 256 };
 
 /* Elements of light work that are worth waking a thread for. */
@@ -34,7 +41,6 @@ void cpu_queue(GpStream *stream, GpLoopBody *body, const void *args, size_t args
 GpStream *cpu_new_stream(GpDevice *device, GError **error);
 void cpu_free_stream(GpStream *stream);
 bool cpu_finish(GpStream *stream, GError **error);
-bool cpu_call(GpStream *stream, void (*function)(void *data), void *data, GError **error);
 GpEvent *cpu_new_event(GpDevice *device, GError **error);
 void cpu_free_event(GpEvent *event);
 bool cpu_record(GpStream *stream, GpEvent *event, GError **error);

@@ -1,5 +1,6 @@
 #include "kernels/cpu/spectral_tiles.h"
 
+#include "kernels/cpu/cpu.h"
 #include "kernels/cpu/sliding.h"
 
 enum { SHORTEST = 4096, LONGEST = 65536, WIDEST = 1024 };

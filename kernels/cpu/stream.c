@@ -100,21 +100,6 @@ bool cpu_finish(GpStream *base, GError **error) {
     return true;
 }
 
-typedef struct {
-    void (*function)(void *data);
-    void *data;
-} Call;
-
-static void make_call(const void *args, size_t begin, size_t end, int worker) {
-    ((const Call *)args)->function(((const Call *)args)->data);
-}
-
-bool cpu_call(GpStream *stream, void (*function)(void *), void *data, GError **error) {
-    Call call = {function, data};
-    cpu_launch(stream, make_call, &call, 1, 1);
-    return true;
-}
-
 GpEvent *cpu_new_event(GpDevice *device, GError **error) {
     GpEvent *event = g_new0(GpEvent, 1);
     pthread_mutex_init(&event->lock, NULL);

@@ -129,11 +129,6 @@ bool copy(GpStream *stream, void *to, const void *from, size_t bytes, GpDirectio
                       "copy", error);
 }
 
-bool call(GpStream *stream, void (*function)(void *), void *data, GError **error) {
-    return cuda_check(cudaLaunchHostFunc(cuda_handle(stream), function, data), "queue a host call",
-                      error);
-}
-
 cudaEvent_t event_handle(GpEvent *event) {
     return reinterpret_cast<cudaEvent_t>(event);
 }
@@ -193,7 +188,7 @@ const GpBackend gp_cuda_module = {.version = PACKAGE_VERSION,
                                   .free_stream = free_stream,
                                   .finish = finish,
                                   .copy = copy,
-                                  .call = call,
+
                                   .new_event = new_event,
                                   .free_event = free_event,
                                   .record = record,

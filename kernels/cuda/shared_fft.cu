@@ -43,6 +43,8 @@ bool SharedFft::plan(const GpDevice *device, size_t points, int lines) {
         passes[pass_count] = {radix, span / radix, length / radix, Divisor::of(span / radix),
                               start};
     }
+    by_length = Divisor::of(length);
+    skew = gp_modulo(16 / lines - place(length), 16);
     return grid(1, lines).shared_bytes <= room;
 }
 
@@ -57,7 +59,7 @@ bool SharedFft::upload_twiddles(GpPrepared *prepared, GError **error) {
 Grid SharedFft::grid(size_t blocks, int lines) const {
     size_t wanted = gp_divide_up(lines * length, 16), rounds = gp_divide_up(wanted, MOST_THREADS);
     return {blocks, unsigned(gp_round_up(gp_divide_up(wanted, rounds), 32)),
-            place(lines * length) * sizeof(float2)};
+            lines * line_pitch() * sizeof(float2)};
 }
 
 int SharedFft::frequency(int position) const {

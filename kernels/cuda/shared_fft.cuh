@@ -35,6 +35,8 @@ struct SharedFft {
     int length;
     int run_length, runs; // of the inner pass
     Divisor by_run;
+    int skew; // unused elements after each line, which put the lines on different banks
+    Divisor by_length;
     int pass_count;
     Pass passes[MOST_PASSES]; // the outer ones
     const float2 *twiddles;
@@ -49,7 +51,11 @@ struct SharedFft {
         return position % run_length * runs + position / run_length;
     }
 
-    // Where a point lies. The second line starts at position `length`.
+    __host__ __device__ __forceinline__ int line_pitch() const {
+        return place(length) + skew;
+    }
+
+    // Where a point of the first line lies.
     __host__ __device__ __forceinline__ int place(int position) const {
         return position + by_run.into(position);
     }
@@ -94,6 +100,10 @@ struct SharedFft {
     }
 
   private:
+    // With positions that run on through the lines.
+    __device__ __forceinline__ int skew_at(int position, int lines) const {
+        return lines > 1 ? by_length.into(position) * skew : 0;
+    }
     template <class Body, int... R>
     static __device__ __forceinline__ void with_radix(int radix, std::integer_sequence<int, R...>,
                                                       Body body) {
@@ -106,7 +116,7 @@ struct SharedFft {
             constexpr int R = decltype(radix)::value;
 #pragma unroll 1
             for (int run = threadIdx.x; run < lines * runs; run += blockDim.x) {
-                float2 *own = shared + run * (R | 1), x[R];
+                float2 *own = shared + run * (R | 1) + skew_at(run * R, lines), x[R];
 #pragma unroll
                 for (int i = 0; i < R; i++)
                     x[i] = own[i];
@@ -136,7 +146,7 @@ struct SharedFft {
 #pragma unroll 1
         for (int index = threadIdx.x; index < lines * pass.butterflies; index += blockDim.x) {
             unsigned start = pass.by_stride.into(index) * pass.stride, within = index - start;
-            float2 *own = shared + place(start * R + within), x[R];
+            float2 *own = shared + place(start * R + within) + skew_at(start * R, lines), x[R];
 #pragma unroll
             for (int i = 0; i < R; i++)
                 x[i] = own[i * step];

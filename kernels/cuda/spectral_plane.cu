@@ -35,7 +35,7 @@ struct Rows {
     const Plane &plane;
     const RowWork &work;
     float2 *shared;
-    int top = blockIdx.x * ROWS, apart = plane.along_x.place(l.transform.x);
+    int top = blockIdx.x * ROWS, apart = plane.along_x.line_pitch();
     size_t start = size_t(blockIdx.x) * l.transform.x; // in the interleaved images
 
     __device__ __forceinline__ float4 get(int x) const {

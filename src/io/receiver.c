@@ -184,6 +184,10 @@ bool gp_receiver_read(GpReceiver *receiver, const GpReceiving *settings, GpMessa
     return ok;
 }
 
+bool gp_receiver_has_more(GpReceiver *receiver) {
+    return gp_socket_get(receiver->socket, ZMQ_EVENTS) & ZMQ_POLLIN;
+}
+
 void gp_receiver_answer(GpReceiver *receiver, const char *answer) {
     while (receiver->type == ZMQ_REP &&
            zmq_send(gp_socket_handle(receiver->socket), answer, strlen(answer), ZMQ_DONTWAIT) < 0 &&

@@ -41,5 +41,8 @@ bool gp_receiver_wait(GpReceiver *receiver, const GpReceiving *settings);
 bool gp_receiver_read(GpReceiver *receiver, const GpReceiving *settings, GpMessage *message,
                       GError **error);
 
+/* Whether another is waiting. */
+bool gp_receiver_has_more(GpReceiver *receiver);
+
 /* Does nothing unless the socket is `rep`, where each message needs an answer. */
 void gp_receiver_answer(GpReceiver *receiver, const char *answer);

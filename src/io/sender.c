@@ -86,17 +86,10 @@ static Held held_by(GpSender *sender) {
     return sender->held;
 }
 
-static int socket_option(const GpSocket *socket, int option) {
-    int value = 0;
-    return zmq_getsockopt(gp_socket_handle(socket), option, &value, &(size_t){sizeof value}) == 0
-               ? value
-               : 0;
-}
-
 /* Asking for the events also lets the socket notice peers that have come or gone. */
 static void read_subscriptions(GpSender *sender, GpSocket *socket) {
     char text[GP_MAX_TOPIC_BYTES + 2];
-    while (socket_option(socket, ZMQ_EVENTS) & ZMQ_POLLIN && sender->type == ZMQ_XPUB) {
+    while (gp_socket_get(socket, ZMQ_EVENTS) & ZMQ_POLLIN && sender->type == ZMQ_XPUB) {
         int size = zmq_recv(gp_socket_handle(socket), text, sizeof text - 1, ZMQ_DONTWAIT);
         if (size < 1 || size >= (int)sizeof text || (text[0] != 0 && text[0] != 1))
             continue;
@@ -201,7 +194,7 @@ static bool pause_for_peer(GpSender *sender, GpPatience *patience, GError **erro
     if (patience->is_over)
         return gp_fail(error, GP_ERROR_STOPPED, "%s", GAVE_UP);
     patience->is_waiting = true;
-    struct pollfd change = {socket_option(sender->socket, ZMQ_FD), POLLIN, 0};
+    struct pollfd change = {gp_socket_get(sender->socket, ZMQ_FD), POLLIN, 0};
     pthread_mutex_unlock(&sender->lock);
     (void)poll(&change, 1, PAUSE_MS);
     pthread_mutex_lock(&sender->lock);

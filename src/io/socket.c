@@ -136,6 +136,11 @@ bool gp_socket_set(GpSocket *socket, int option, int value) {
     return zmq_setsockopt(socket->handle, option, &value, sizeof value) == 0;
 }
 
+int gp_socket_get(GpSocket *socket, int option) {
+    int value = 0;
+    return zmq_getsockopt(socket->handle, option, &value, &(size_t){sizeof value}) == 0 ? value : 0;
+}
+
 static bool secure(GpSocket *socket) {
     const GpCredentials *keys = &socket->credentials;
     void *handle = socket->handle;

@@ -20,8 +20,9 @@ typedef struct {
 GpSocket *gp_socket_open(const GpAddress *address, const GpSocketSetup *setup, GError **error);
 void gp_socket_close(GpSocket *socket, int linger_ms);
 
-/* These three are for one thread at a time. */
+/* These four are for one thread at a time. */
 void *gp_socket_handle(const GpSocket *socket);
+int gp_socket_get(GpSocket *socket, int option);
 bool gp_socket_set(GpSocket *socket, int option, int value);
 /* After a protocol error ZeroMQ never connects again. This does, and discards what is queued. */
 void gp_socket_mend(GpSocket *socket);

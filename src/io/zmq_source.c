@@ -1,12 +1,16 @@
 /* A thread receives into the inbox, so that frames can be dropped or age while the engine is busy.
- */
+ * While small frames come singly, it lends the socket to the feeder, which saves waking that. */
 #include "io/inbox.h"
+#include "io/loan.h"
 #include "io/receiver.h"
 
+#include <math.h>
 #include <string.h>
 
 /* How long a source that is stopping still takes what is on its way. */
 enum { LAST_CALL_US = 250000 };
+
+enum { SMALL_BYTES = 2 << 20 };
 
 typedef struct {
     GpSourceDefaults defaults;
@@ -33,10 +37,13 @@ typedef struct {
     const Options *options;
     GpIoContext context;
     GpReceiver *receiver;
+    GpLoan loan;
+    bool is_quiet, has_ended; /* like the receiver, they go with the loan */
     GpInbox inbox;
     pthread_t thread;
     pthread_mutex_t lock;
     GpReceiving settings;
+    bool drops;
     GpFrame announced; /* its data only */
     GpTicket *ticket;
 } ZmqSource;
@@ -60,15 +67,26 @@ static GpReceiving settings_of(ZmqSource *source) {
     return source->settings;
 }
 
-/* Returns whether the message ended a series. */
+/* Frames that may be dropped must not wait in the socket, where they have no age or count. */
+static bool may_lend(ZmqSource *source) {
+    bool may = source->is_quiet && !source->has_ended && !gp_inbox_is_stopping(&source->inbox);
+    GP_LOCKED(&source->lock);
+    return may && !source->drops;
+}
+
+/* Returns whether one came in time. */
 static bool take_message(ZmqSource *source) {
     GpReceiving settings = settings_of(source);
+    if (!gp_receiver_wait(source->receiver, &settings))
+        return false;
     GpAccounts *accounts = source->context.accounts;
     GpMessage message;
     g_autoptr(GError) error = NULL;
     bool good = gp_receiver_read(source->receiver, &settings, &message, &error);
     if (message.missing.frames || message.missing.messages)
         gp_accounts_add_missing(accounts, message.missing);
+    bool is_small =
+        good && !message.header.is_end && gp_layout_bytes(&message.frame.layout) <= SMALL_BYTES;
     g_autofree char *refusal = NULL;
     if (!good) {
         GpTicket *ticket = gp_accounts_admit(accounts, &message.frame, 0);
@@ -84,22 +102,28 @@ static bool take_message(ZmqSource *source) {
         refusal = g_strdup("DROPPED");
     }
     gp_receiver_answer(source->receiver, refusal ? refusal : "OK");
-    return message.header.is_end;
+    source->is_quiet = is_small && gp_inbox_backlog(&source->inbox).frames <= 1 &&
+                       !gp_receiver_has_more(source->receiver);
+    source->has_ended = message.header.is_end && !source->context.serving;
+    return true;
 }
 
 static void *receive(void *data) {
     ZmqSource *source = data;
     gint64 until_us = G_MAXINT64;
-    for (bool more = true;
-         more && g_get_monotonic_time() < until_us && gp_inbox_wait_for_room(&source->inbox);) {
+    while (!source->has_ended && g_get_monotonic_time() < until_us &&
+           gp_inbox_wait_for_room(&source->inbox)) {
         bool stopping = gp_inbox_is_stopping(&source->inbox);
         if (stopping)
             until_us = MIN(until_us, g_get_monotonic_time() + LAST_CALL_US);
-        GpReceiving settings = settings_of(source);
-        if (gp_receiver_wait(source->receiver, &settings))
-            more = !take_message(source) || source->context.serving;
-        else
-            more = !stopping;
+        bool came = take_message(source);
+        if (!came && stopping)
+            break;
+        if (came && may_lend(source)) {
+            gp_loan_offer(&source->loan);
+            gp_inbox_wake(&source->inbox);
+            gp_loan_await_return(&source->loan);
+        }
     }
     gp_inbox_close(&source->inbox);
     return NULL;
@@ -119,6 +143,8 @@ static void adopt(GpSource *base, const void *parsed) {
     gp_inbox_set_limits(&source->inbox, given->limits);
     gp_socket_update_clients(gp_receiver_socket(source->receiver), &given->address);
     GP_LOCKED(&source->lock);
+    source->drops =
+        given->limits.when_full != GP_INBOX_BLOCKS || isfinite(given->limits.max_age_ms);
     source->settings =
         (GpReceiving){given->defaults.layout, .max_frame_bytes = given->max_frame_bytes};
     g_strlcpy(source->settings.prefix, given->topic ? given->topic : "",
@@ -137,6 +163,7 @@ static GpSource *open_source(const void *parsed, const GpIoContext *context, GEr
                           .receiver = receiver,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     gp_inbox_init(&source->inbox);
+    gp_loan_init(&source->loan);
     adopt(&source->base, parsed);
     if (gp_thread_start(&source->thread, "gpipe-receive", receive, source, error))
         return &source->base;
@@ -148,6 +175,13 @@ static GpSource *open_source(const void *parsed, const GpIoContext *context, GEr
 static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
     ZmqSource *source = (ZmqSource *)base;
     gp_frame_clear(&source->announced);
+    if (gp_loan_begin_use(&source->loan)) {
+        bool ready = gp_inbox_backlog(&source->inbox).bytes > 0 ||
+                     (may_lend(source) && take_message(source));
+        gp_loan_end_use(&source->loan, may_lend(source));
+        if (!ready)
+            return GP_NEXT_NOTHING;
+    }
     GpNext next = gp_inbox_take(&source->inbox, frame, &source->ticket);
     source->announced = (GpFrame){frame->layout, g_steal_pointer(&frame->data),
                                   .keeper = g_steal_pointer(&frame->keeper)};

@@ -1,5 +1,4 @@
-/* The device adds up moments and projects pixels. Between the two, the stream calls the host to
- * solve for the components, so both back ends get them from the same code. */
+#include "kernels/memory.h"
 #include "stages/bands.h"
 #include "stages/pca_model.h"
 
@@ -20,29 +19,26 @@ typedef struct {
     size_t bands;
     bool *used;
     GpPixels pixels;
+    double *given_on_device;
     struct {
-        size_t moments, model, weights, flags, scores;
-    } host, device; /* offsets in each scratch */
+        size_t moments, totals, model, weights, flags, scores, solver, outcome;
+    } at; /* in scratch */
 } Pca;
 
 typedef struct {
     size_t bands;
     bool *used;
-    double *totals, *model;
+    GpBuffer kept; /* the running totals, or the first model */
+    bool is_begun;
     atomic_bool fitted;
 } State;
 
-/* At the start of host scratch. */
+/* In host scratch. */
 typedef struct {
-    const Pca *self;
     State *state;
-    bool measured, changed, failed;
+    GpFitOutcome outcome;
+    double model[]; /* if it is to be saved */
 } Job;
-
-/* What the two projections read, in float32. */
-typedef struct {
-    float *centre, *forward, *mean, *backward;
-} Weights;
 
 static const char *const fits[] = {"frame", "first", "running", NULL};
 
@@ -73,14 +69,17 @@ static size_t weights_bytes(const Pca *self) {
     return 2 * self->bands * (1 + (size_t)self->components) * sizeof(float);
 }
 
-static Weights weights_at(const Pca *self, void *memory) {
+static GpPcaWeights weights_at(const Pca *self, void *memory) {
     float *start = memory, *half = start + self->bands * (1 + (size_t)self->components);
-    return (Weights){start, start + self->bands, half, half + self->bands};
+    return (GpPcaWeights){start, start + self->bands, half, half + self->bands};
 }
 
-static GpPcaModel model_in(const Pca *self, const void *host_scratch) {
-    return gp_pca_model_at((char *)host_scratch + self->host.model, self->bands,
-                           (size_t)self->components);
+static size_t model_bytes(const Pca *self) {
+    return gp_pca_model_bytes(self->bands, (size_t)self->components);
+}
+
+static GpPcaModel model_at(const Pca *self, void *memory) {
+    return gp_pca_model_at(memory, self->bands, (size_t)self->components);
 }
 
 static bool shape(GpStage *stage, GError **error) {
@@ -115,143 +114,131 @@ static void tag(const GpStage *stage, int output, json_t *tags) {
         json_object_clear(tags);
 }
 
+/* The saved model may have more components than are wanted. */
+static bool upload_given(GpStage *stage, GpDevice *device, GError **error) {
+    Pca *self = stage->self;
+    g_autofree double *memory = g_malloc(model_bytes(self));
+    GpPcaModel model = model_at(self, memory);
+    memcpy(memory, self->given.pixels, (1 + model.bands + model.components) * sizeof(double));
+    memcpy(model.vectors, self->given.vectors, model.components * model.bands * sizeof(double));
+    self->given_on_device = gp_stage_upload(stage, device, memory, model_bytes(self), error);
+    return self->given_on_device != NULL;
+}
+
 static bool prepare(GpStage *stage, GpDevice *device, GError **error) {
     Pca *self = stage->self;
     if (!gp_bands_prepare(stage, device, self->used, &self->pixels, error))
         return false;
-    size_t *host = &stage->host_scratch_bytes, *scratch = &stage->scratch_bytes;
-    size_t moments = self->model ? 0 : gp_moments_bytes(self->pixels.bands);
-    gp_stage_add_scratch(host, sizeof(Job));
-    self->host.moments = gp_stage_add_scratch(host, moments);
-    self->host.model =
-        gp_stage_add_scratch(host, gp_pca_model_bytes(self->bands, (size_t)self->components));
-    self->host.weights = gp_stage_add_scratch(host, weights_bytes(self));
-    self->device.moments = gp_stage_add_scratch(scratch, moments);
-    self->device.weights = gp_stage_add_scratch(scratch, weights_bytes(self));
-    self->device.flags = gp_stage_add_scratch(scratch, self->pixels.count);
+    size_t *scratch = &stage->scratch_bytes;
+    stage->host_scratch_bytes = sizeof(Job) + (self->save_model ? model_bytes(self) : 0);
+    self->at.outcome = gp_stage_add_scratch(scratch, sizeof(GpFitOutcome));
+    self->at.weights = gp_stage_add_scratch(scratch, weights_bytes(self));
     if (stage->wanted[RECONSTRUCTED] && !stage->wanted[SCORES])
-        self->device.scores = gp_stage_add_scratch(scratch, gp_layout_bytes(&stage->out[SCORES]));
+        self->at.scores = gp_stage_add_scratch(scratch, gp_layout_bytes(&stage->out[SCORES]));
+    if (self->model)
+        return upload_given(stage, device, error);
+    self->at.moments = gp_stage_add_scratch(scratch, gp_moments_bytes(self->pixels.bands));
+    self->at.totals = gp_stage_add_scratch(scratch, gp_moments_bytes(self->pixels.bands));
+    self->at.model = gp_stage_add_scratch(scratch, model_bytes(self));
+    self->at.flags = gp_stage_add_scratch(scratch, self->pixels.count);
+    self->at.solver = gp_stage_add_scratch(
+        scratch, gp_components_scratch_bytes((size_t)self->pixels.bands, (size_t)self->components));
     return true;
 }
 
-/* A component with no variance has nothing to whiten, and gives 0. */
-static void set_weights(const Pca *self, const GpPcaModel *model, Weights weights) {
-    size_t components = (size_t)self->components;
-    for (size_t k = 0; k < components; k++) {
-        double deviation = self->whiten ? sqrt(model->eigenvalues[k]) : 1;
-        double scale = self->whiten && model->eigenvalues[k] <= 1e-12 * model->eigenvalues[0]
-                           ? 0
-                           : 1 / deviation;
-        for (size_t band = 0, used = 0; band < self->bands; used += self->used[band++]) {
-            double weight = model->vectors[k * self->bands + band];
-            weights.mean[band] = (float)model->mean[band];
-            weights.backward[k * self->bands + band] = (float)(weight * deviation);
-            if (self->used[band]) {
-                weights.centre[used] = weights.mean[band];
-                weights.forward[used * components + k] = (float)(weight * scale);
-            }
-        }
-    }
-}
-
-static void copy_model(const GpPcaModel *to, const GpPcaModel *from) {
-    memcpy(to->pixels, from->pixels, (1 + to->bands + to->components) * sizeof(double));
-    memcpy(to->vectors, from->vectors, to->components * to->bands * sizeof(double));
-}
-
-static void solve(void *host_scratch) {
-    Job *job = host_scratch;
-    const Pca *self = job->self;
-    State *state = job->state;
-    GpPcaModel model = model_in(self, host_scratch);
-    GpPcaModel kept =
-        state ? gp_pca_model_at(state->model, model.bands, model.components) : self->given;
-    double *totals = (double *)((char *)host_scratch + self->host.moments);
-    if (job->measured && !(state && state->fitted)) {
-        gp_pca_centre(totals, (size_t)self->pixels.bands);
-        if (state && self->fit == RUNNING) {
-            gp_pca_merge(state->totals, totals, (size_t)self->pixels.bands);
-            totals = state->totals;
-        }
-        job->failed = !gp_pca_fit(totals, self->used, &model);
-        job->changed = !job->failed && *model.pixels >= 2;
-        if (state && self->fit == FIRST && job->changed) {
-            copy_model(&kept, &model);
-            state->fitted = true;
-        }
-    } else {
-        copy_model(&model, &kept);
-    }
-    set_weights(self, &model, weights_at(self, (char *)host_scratch + self->host.weights));
-}
-
-static bool join_series(const Pca *self, State *state, GError **error) {
+static bool join_series(const Pca *self, State *state, GpDevice *device, GError **error) {
     if (!state->used) {
         state->bands = self->bands;
         state->used = g_memdup2(self->used, self->bands);
-        state->totals = g_malloc0(gp_moments_bytes(self->pixels.bands));
-        state->model = g_malloc0(gp_pca_model_bytes(self->bands, (size_t)self->components));
     }
-    return (state->bands == self->bands && memcmp(state->used, self->used, self->bands) == 0) ||
-           gp_fail(error, GP_ERROR_DATA,
-                   "the frame's bands or bad bands differ from those of the first; use fit: frame");
+    if (state->bands != self->bands || memcmp(state->used, self->used, self->bands) != 0)
+        return gp_fail(
+            error, GP_ERROR_DATA,
+            "the frame's bands or bad bands differ from those of the first; use fit: frame");
+    return gp_device_reserve(
+        device, &state->kept,
+        self->fit == RUNNING ? gp_moments_bytes(self->pixels.bands) : model_bytes(self), error);
 }
 
-static bool project(const GpStage *stage, const GpWork *work, GpPixels pixels, GError **error) {
-    const Pca *self = stage->self;
-    char *host = work->host_scratch, *scratch = work->scratch;
+static GpComponentsArgs fitting(const Pca *self, const GpWork *work) {
+    const State *state = work->state;
+    char *scratch = work->scratch;
+    void *model = self->model                   ? self->given_on_device
+                  : state && self->fit == FIRST ? state->kept.data
+                                                : scratch + self->at.model;
+    bool is_running = state && self->fit == RUNNING;
+    GpComponentsArgs args = {
+        self->pixels,
+        self->model || (state && state->fitted) ? NULL : (double *)(scratch + self->at.moments),
+        is_running ? state->kept.data : scratch + self->at.totals,
+        .restart = !(is_running && state->is_begun),
+        .keeps_model = state && !is_running && state->is_begun,
+        .whiten = self->whiten,
+        .model = model_at(self, model),
+        .weights = weights_at(self, scratch + self->at.weights),
+        .outcome = (GpFitOutcome *)(scratch + self->at.outcome),
+        .scratch = (double *)(scratch + self->at.solver)};
+    args.pixels.data = work->in[0];
+    return args;
+}
+
+static bool project(const Pca *self, const GpWork *work, const GpComponentsArgs *fit,
+                    GError **error) {
     int components = (int)self->components;
-    Weights weights = weights_at(self, scratch + self->device.weights);
     float *scores =
-        work->out[SCORES] ? work->out[SCORES] : (float *)(scratch + self->device.scores);
-    GpProjectArgs forward = {pixels, weights.centre, weights.forward, NULL, components, scores};
-    GpProjectArgs backward = {{scores, GP_FLOAT32, pixels.count, components, components, NULL},
+        work->out[SCORES] ? work->out[SCORES] : (float *)((char *)work->scratch + self->at.scores);
+    GpProjectArgs forward = {fit->pixels, fit->weights.centre, fit->weights.forward,
+                             NULL,        components,          scores};
+    GpProjectArgs backward = {{scores, GP_FLOAT32, fit->pixels.count, components, components, NULL},
                               NULL,
-                              weights.backward,
-                              weights.mean,
+                              fit->weights.backward,
+                              fit->weights.mean,
                               (int)self->bands,
                               work->out[RECONSTRUCTED]};
-    return gp_enqueue(work->stream, copy, weights.centre, host + self->host.weights,
-                      weights_bytes(self), GP_UPLOAD, error) &&
-           gp_enqueue(work->stream, project, &forward, error) &&
+    return gp_enqueue(work->stream, project, &forward, error) &&
            (!backward.out || gp_enqueue(work->stream, project, &backward, error));
 }
 
 static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     const Pca *self = stage->self;
-    State *state = work->state;
-    char *host = work->host_scratch, *scratch = work->scratch;
-    if (state && !join_series(self, state, error))
+    GpStream *stream = work->stream;
+    Job *job = work->host_scratch;
+    job->state = work->state;
+    if (job->state && !join_series(self, job->state, stream->device, error))
         return false;
-    bool measured = !self->model && !(state && state->fitted);
-    *(Job *)host = (Job){self, state, .measured = measured};
-    GpMomentsArgs args = {self->pixels, (double *)(scratch + self->device.moments),
-                          (uint8_t *)scratch + self->device.flags};
-    args.pixels.data = work->in[0];
-    bool ok = !measured || (gp_enqueue(work->stream, moments, &args, error) &&
-                            gp_enqueue(work->stream, copy, host + self->host.moments, args.moments,
-                                       gp_moments_bytes(args.pixels.bands), GP_DOWNLOAD, error));
-    ok = ok && gp_enqueue(work->stream, call, solve, host, error);
-    GpPcaModel model = model_in(self, host);
-    const double *parts[] = {
-        [EIGENVALUES] = model.eigenvalues, [VECTORS] = model.vectors, [MEAN] = model.mean};
+    GpComponentsArgs fit = fitting(self, work);
+    GpMomentsArgs measure = {fit.pixels, (double *)fit.moments,
+                             (uint8_t *)work->scratch + self->at.flags};
+    bool ok = (!fit.moments || gp_enqueue(stream, moments, &measure, error)) &&
+              gp_enqueue(stream, components, &fit, error);
+    if (ok && job->state)
+        job->state->is_begun = true;
+    const double *parts[] = {[EIGENVALUES] = fit.model.eigenvalues,
+                             [VECTORS] = fit.model.vectors,
+                             [MEAN] = fit.model.mean};
     for (int i = EIGENVALUES; ok && i <= MEAN; i++)
-        ok = !work->out[i] || gp_enqueue(work->stream, copy, work->out[i], parts[i],
-                                         gp_layout_bytes(&stage->out[i]), GP_UPLOAD, error);
-    return ok && (!(work->out[SCORES] || work->out[RECONSTRUCTED]) ||
-                  project(stage, work, args.pixels, error));
+        ok = !work->out[i] || gp_enqueue(stream, copy, work->out[i], parts[i],
+                                         gp_layout_bytes(&stage->out[i]), GP_ON_DEVICE, error);
+    return ok &&
+           (!(work->out[SCORES] || work->out[RECONSTRUCTED]) || project(self, work, &fit, error)) &&
+           gp_enqueue(stream, copy, &job->outcome, fit.outcome, sizeof job->outcome, GP_DOWNLOAD,
+                      error) &&
+           (!self->save_model || gp_enqueue(stream, copy, job->model, fit.model.pixels,
+                                            model_bytes(self), GP_DOWNLOAD, error));
 }
 
 static bool conclude(const GpStage *stage, const GpOutcome *outcome, GError **error) {
     const Pca *self = stage->self;
     const Job *job = outcome->host_scratch;
-    if (job->failed)
+    if (job->outcome == GP_MODEL_FAILED)
         return gp_fail(error, GP_ERROR_DATA,
                        "the covariance has no solution in float32; check that nodata is set");
-    if (!job->changed || !self->save_model)
+    if (job->outcome == GP_MODEL_FITTED && self->fit == FIRST)
+        job->state->fitted = true;
+    if (job->outcome != GP_MODEL_FITTED || !self->save_model)
         return true;
     g_autofree char *path = gp_template_fill(self->save_model, outcome->frame, error);
-    GpPcaModel model = model_in(self, job);
+    GpPcaModel model = model_at(self, (double *)job->model);
     return path && gp_pca_model_write(path, &model, error);
 }
 
@@ -264,8 +251,7 @@ static void clear(GpStage *stage) {
 static void clear_state(void *data, GpDevice *device) {
     State *state = data;
     g_free(state->used);
-    g_free(state->totals);
-    g_free(state->model);
+    gp_device_release(device, &state->kept);
 }
 
 const GpStageType gp_pca_stage = {

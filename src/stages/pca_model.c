@@ -2,89 +2,10 @@
 
 #include "core/tags.h"
 #include "formats/output.h"
-#include "kernels/eigen.h"
-#include "kernels/moments.h"
 
 #include <stdio.h>
 
 #define FORMAT_KEY "gpipe_pca"
-
-size_t gp_pca_model_bytes(size_t bands, size_t components) {
-    return (1 + bands) * (1 + components) * sizeof(double);
-}
-
-GpPcaModel gp_pca_model_at(void *memory, size_t bands, size_t components) {
-    double *start = memory;
-    return (GpPcaModel){bands,     components,        start,
-                        start + 1, start + 1 + bands, start + 1 + bands + components};
-}
-
-static void add_outer_product(double *products, const double *vector, double weight, size_t bands) {
-    for (size_t row = 0; row < bands; row++)
-        for (size_t column = 0; column <= row; column++)
-            products[row * bands + column] += weight * vector[row] * vector[column];
-}
-
-void gp_pca_centre(double *moments, size_t bands) {
-    g_autofree double *offsets = g_new(double, bands);
-    for (size_t band = 0; band < bands; band++) {
-        double mean = moments[1 + band] / fmax(moments[0], 1);
-        offsets[band] = mean - gp_moments_centre(moments, (int)band);
-        moments[1 + band] = mean;
-    }
-    add_outer_product(moments + 1 + bands, offsets, -moments[0], bands);
-}
-
-void gp_pca_merge(double *totals, const double *more, size_t bands) {
-    g_autofree double *steps = g_new(double, bands);
-    double share = more[0] / fmax(totals[0] + more[0], 1);
-    for (size_t band = 0; band < bands; band++) {
-        steps[band] = more[1 + band] - totals[1 + band];
-        totals[1 + band] += share * steps[band];
-    }
-    for (size_t i = 1 + bands; i < 1 + bands + bands * bands; i++)
-        totals[i] += more[i];
-    add_outer_product(totals + 1 + bands, steps, totals[0] * share, bands);
-    totals[0] += more[0];
-}
-
-/* The first entry within 1e-4 of the largest magnitude is to be positive. */
-static double sign_of(const double *vector, size_t bands) {
-    double largest = 0;
-    for (size_t band = 0; band < bands; band++)
-        largest = fmax(largest, fabs(vector[band]));
-    size_t first = 0;
-    while (first + 1 < bands && fabs(vector[first]) < largest - 1e-4)
-        first++;
-    return vector[first] < 0 ? -1 : 1;
-}
-
-bool gp_pca_fit(const double *totals, const bool *used, const GpPcaModel *model) {
-    size_t bands = 0, components = model->components;
-    for (size_t i = 1; i < gp_pca_model_bytes(model->bands, components) / sizeof(double); i++)
-        model->pixels[i] = NAN;
-    *model->pixels = totals[0];
-    if (totals[0] < 2)
-        return true;
-    for (size_t band = 0; band < model->bands; band++)
-        model->mean[band] = used[band] ? totals[1 + bands++] : NAN;
-    const double *products = totals + 1 + bands;
-    for (size_t band = 0; band < bands; band++)
-        if (!isfinite(products[band * bands + band]))
-            return false;
-    g_autofree double *values = g_try_new(double, bands *(1 + components));
-    if (!values ||
-        !gp_leading_eigenpairs(products, (int)bands, (int)components, values, values + bands))
-        return false;
-    for (size_t k = 0; k < components; k++) {
-        const double *vector = values + bands * (components - k);
-        double sign = sign_of(vector, bands);
-        model->eigenvalues[k] = fmax(values[components - 1 - k], 0) / (totals[0] - 1);
-        for (size_t band = 0; band < model->bands; band++)
-            model->vectors[k * model->bands + band] = used[band] ? sign * *vector++ : 0;
-    }
-    return true;
-}
 
 static bool read_numbers(const json_t *list, double *out, size_t count, bool nan_allowed) {
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,5 @@
 /* The operations on whole spectra. */
-#include "kernels/eigen.h"
+
 #include "tests/unit/harness.h"
 
 static const struct {
@@ -172,7 +172,7 @@ END_TEST
 enum { SPREAD, CROWDED, FALLING, REPEATED, RANK_TWO, ZERO, SPECTRA };
 
 static double eigenvalue(int kind, int rank) {
-    const double values[SPECTRA] = {500 - rank,       1 - 1e-8 * rank,  1e20 * pow(0.3, rank),
+    const double values[SPECTRA] = {600 - rank,       1 - 1e-8 * rank,  1e20 * pow(0.3, rank),
                                     rank < 4 ? 2 : 1, MAX(2 - rank, 0), 0};
     return values[kind];
 }
@@ -201,19 +201,36 @@ static double *matrix_with_spectrum(int kind, size_t n, int reflections) {
 static const struct {
     size_t n, wanted;
     int reflections;
-} eigen_cases[] = {{1, 1, 1},    {2, 1, 1},     {7, 7, 7},  {9, 3, 0},
-                   {64, 23, 30}, {131, 10, 30}, {50, 30, 9}};
+} eigen_cases[] = {{1, 1, 1},    {2, 1, 1},     {7, 7, 7},   {9, 3, 0},
+                   {64, 23, 30}, {131, 10, 30}, {50, 50, 9}, {530, 2, 3}};
 
 START_TEST(leading_eigenpairs_are_orthonormal_and_right) {
     size_t n = eigen_cases[_i / SPECTRA].n, wanted = eigen_cases[_i / SPECTRA].wanted, wrong = 0;
     const double *matrix =
         matrix_with_spectrum(_i % SPECTRA, n, eigen_cases[_i / SPECTRA].reflections);
-    double *values = host_array(n * sizeof *values),
-           *vectors = host_array(n * wanted * sizeof *vectors);
-    ck_assert(gp_leading_eigenpairs(matrix, (int)n, (int)wanted, values, vectors));
+    double *moments = host_array(gp_moments_bytes((int)n));
+    moments[0] = 2; /* with sums of 0, the products are the sample covariance */
+    memcpy(moments + 1 + n, matrix, n * n * sizeof *matrix);
+    size_t model_bytes = gp_pca_model_bytes(n, wanted),
+           scratch_bytes = gp_components_scratch_bytes(n, wanted);
+    GpComponentsArgs args = {{.stored_bands = (int)n, .bands = (int)n},
+                             to_device(moments, gp_moments_bytes((int)n)),
+                             poisoned(gp_moments_bytes((int)n)),
+                             .restart = true,
+                             .model = gp_pca_model_at(poisoned(model_bytes), n, wanted),
+                             .weights = {poisoned(n * 4), poisoned(n * wanted * 4), poisoned(n * 4),
+                                         poisoned(n * wanted * 4)},
+                             .outcome = poisoned(sizeof(GpFitOutcome)),
+                             .scratch = poisoned(scratch_bytes)};
+    assert_ok(gp_enqueue(stream, components, &args, &problem));
+    from_device(args.scratch, scratch_bytes);
+    ck_assert_int_eq(*(GpFitOutcome *)from_device(args.outcome, sizeof(GpFitOutcome)),
+                     GP_MODEL_FITTED);
+    GpPcaModel model = gp_pca_model_at(from_device(args.model.pixels, model_bytes), n, wanted);
+    const double *values = model.eigenvalues, *vectors = model.vectors;
     double tolerance = 1e-12 * eigenvalue(_i % SPECTRA, 0);
     for (size_t k = 0; k < wanted; k++) {
-        wrong += !(fabs(values[k] - eigenvalue(_i % SPECTRA, (int)(wanted - 1 - k))) <= tolerance);
+        wrong += !(fabs(values[k] - eigenvalue(_i % SPECTRA, (int)k)) <= tolerance);
         for (size_t row = 0; row < n; row++) {
             double rest = -values[k] * vectors[k * n + row], dot = row == k ? -1 : 0;
             for (size_t i = 0; i < n; i++) {
@@ -228,8 +245,8 @@ START_TEST(leading_eigenpairs_are_orthonormal_and_right) {
 END_TEST
 
 void add_spectra_tests(Suite *suite) {
-    add_host_test(suite, leading_eigenpairs_are_orthonormal_and_right,
-                  SPECTRA * G_N_ELEMENTS(eigen_cases));
+    add_device_test(suite, leading_eigenpairs_are_orthonormal_and_right,
+                    SPECTRA * G_N_ELEMENTS(eigen_cases));
     add_device_test(suite, the_nearest_spectrum_and_every_angle_are_right, 2 * G_N_ELEMENTS(cases));
     add_device_test(suite, moments_leave_out_missing_pixels, G_N_ELEMENTS(cases));
     add_device_test(suite, moments_of_many_bright_pixels_keep_their_small_differences, 2);
