@@ -78,16 +78,19 @@ def compare(gpipe: str, device: str, count: int, pulses: int, samples: int) -> N
     script += [str(samples), "cupy"]
     measure([*script, paths[0]], 1)  # fills CuPy's cache of compiled kernels
     peer, _ = measure([*script, *paths], 3)
-    own, memory = measure([gpipe, "run", "p.yaml", device], 3)
+    own, _ = measure([gpipe, "run", "p.yaml", device], 3)
     last = [np.ravel(Image.open(f"{folder}/{count - 1}.png")) for folder in ("gpipe", "cupy")]
     agreement = np.corrcoef(last)[0, 1]
-    print(f"{count} scenes: {own:.2f} s in {memory:.0f} MiB; CuPy {peer:.2f} s; {peer / own:.2f}x")
+    print(f"{count} scenes: {own:.2f} s; CuPy {peer:.2f} s; {peer / own:.2f}x")
     print(f"the two quicklooks' speckle has a correlation of {agreement:.3f}")
     if not agreement > 0.9:
         sys.exit("they are not the same picture")
-    write_pipeline(paths * 10, samples)
-    longer, memory = measure([gpipe, "run", "p.yaml", device], 1)
-    print(f"{10 * count} scenes: {longer:.2f} s in {memory:.0f} MiB")
+    for times in 1, 10:
+        write_pipeline(paths * times, samples)
+        seconds, memory = measure([gpipe, "run", "p.yaml", device, "--report=report.json"], 1)
+        on_device = json.loads(Path("report.json").read_text())["memory"]["peak_device_bytes"]
+        print(f"{times * count} scenes: {seconds:.2f} s, {memory:.0f} MiB resident", end=", ")
+        print(f"{on_device >> 20} MiB on the device")
 
 
 def main() -> None:

@@ -83,7 +83,8 @@ def main() -> None:
             torch.cuda.empty_cache()
             print(table_row(name, rows[name]), flush=True)
     if arguments.json:
-        arguments.json.write_text(json.dumps({"ceilings": ceilings, "workloads": rows}, indent=1))
+        figures = {"card": torch.cuda.get_device_name(), "ceilings": ceilings, "workloads": rows}
+        arguments.json.write_text(json.dumps(figures, indent=1))
     if not all(row["correct"] for row in rows.values()):
         sys.exit("a result is wrong")
 

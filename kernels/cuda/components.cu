@@ -3,14 +3,11 @@
 
 namespace {
 
-// Up to this many bands, the solver's vectors are in shared memory.
-constexpr int FEW_BANDS = 512;
-
 // The solver's matrix is at the start of scratch.
 __global__ void add_products(const __grid_constant__ GpComponentsArgs args) {
-    int row = blockIdx.x, n = args.pixels.bands;
+    int row = blockIdx.x, pitch = Eigensolver::pitch_of(args.pixels.bands);
     for (int column = threadIdx.x; column <= row; column += blockDim.x)
-        args.scratch[row * n + column] = args.scratch[column * n + row] =
+        args.scratch[row * pitch + column] = args.scratch[column * pitch + row] =
             gp_add_product(&args, row, column);
 }
 
@@ -28,30 +25,27 @@ __device__ void store_vector(const GpComponentsArgs &args, const double *vector,
         stored[gp_stored_band(&args.pixels, band)] = sign * vector[band];
 }
 
-template <bool Few>
+// The solver's room is in shared memory if it fits, and else after its matrix.
+template <bool Fits>
 __global__ void __launch_bounds__(Eigensolver::THREADS)
     fit(const __grid_constant__ GpComponentsArgs args) {
-    __shared__ double partial[Eigensolver::THREADS],
-        room[Few ? Eigensolver::ROOM_PER_ROW * FEW_BANDS : 1];
+    extern __shared__ double2 shared[];
     const GpPcaModel &model = args.model;
     int t = threadIdx.x, n = args.pixels.bands, wanted = int(model.components);
     if (t == 0)
         *args.outcome = GP_MODEL_KEPT;
     if (!gp_components_are_due(&args))
         return;
-    double *matrix = args.scratch, *values = matrix + n * n, *rest = values + n;
-    Eigensolver solver = {n,
-                          wanted,
-                          matrix,
-                          Few ? room : rest,
-                          partial,
-                          values,
-                          rest + Eigensolver::ROOM_PER_ROW * n};
+    int pitch = Eigensolver::pitch_of(n);
+    double *matrix = args.scratch, *partial = &shared->x;
+    Eigensolver solver = {n, wanted, matrix,
+                          Fits ? partial + 2 * Eigensolver::THREADS : matrix + n * pitch, partial};
     double pixels = gp_earlier_total(&args, 0) + args.moments[0], largest = 1e-200;
     for (int band = t; band < n; band += blockDim.x) {
         gp_add_mean(&args, band);
-        largest = fmax(largest, isfinite(matrix[band * n + band]) ? fabs(matrix[band * n + band])
-                                                                  : INFINITY);
+        largest =
+            fmax(largest, isfinite(matrix[band * pitch + band]) ? fabs(matrix[band * pitch + band])
+                                                                : INFINITY);
     }
     largest = solver.reduce(largest, [](double a, double b) { return fmax(a, b); });
     bool failed = pixels >= 2 && largest == INFINITY;
@@ -65,13 +59,14 @@ __global__ void __launch_bounds__(Eigensolver::THREADS)
     if (failed || pixels < 2)
         return;
     block_map<8>(
-        n * n, [=](int i) { return matrix[i]; },
+        n * pitch, [=](int i) { return matrix[i]; },
         [=, inverse = 1 / largest](int i, double entry) { matrix[i] = entry * inverse; });
     solver.solve();
     for (int band = t; band < n; band += blockDim.x)
         model.mean[gp_stored_band(&args.pixels, band)] = args.totals[1 + band];
     for (int k = t; k < wanted; k += blockDim.x)
-        model.eigenvalues[k] = largest > 1e-200 ? fmax(values[k], 0.0) * largest / (pixels - 1) : 0;
+        model.eigenvalues[k] =
+            largest > 1e-200 ? fmax(solver.values[k], 0.0) * largest / (pixels - 1) : 0;
     for (int k = t / 32; k < wanted; k += Eigensolver::WARPS)
         store_vector(args, solver.vectors + size_t(k) * n, model.vectors + k * model.bands);
 }
@@ -85,8 +80,13 @@ __global__ void set_weights(const __grid_constant__ GpComponentsArgs args) {
 
 bool cuda_components(GpStream *stream, const GpComponentsArgs *args, GError **error) {
     size_t bands = args->pixels.bands;
-    return (!args->moments || launch(stream, add_products, {bands, 256}, error, *args)) &&
-           launch(stream, bands <= FEW_BANDS ? fit<true> : fit<false>, {1, Eigensolver::THREADS},
-                  error, *args) &&
+    size_t partial_bytes = 2 * Eigensolver::THREADS * sizeof(double);
+    size_t all_bytes =
+        partial_bytes + Eigensolver::room_needed(bands, args->model.components) * sizeof(double);
+    bool fits = all_bytes <= cuda_device(stream->device)->max_shared_bytes;
+    return allow_all_shared_bytes(stream->device, fit<true>, error) &&
+           (!args->moments || launch(stream, add_products, {bands, 256}, error, *args)) &&
+           launch(stream, fits ? fit<true> : fit<false>,
+                  {1, Eigensolver::THREADS, fits ? all_bytes : partial_bytes}, error, *args) &&
            launch(stream, set_weights, {args->model.components, 256}, error, *args);
 }

@@ -5,16 +5,26 @@
 #include "kernels/cuda/cuda.cuh"
 
 struct Eigensolver {
-    static constexpr int THREADS = 1024, WARPS = THREADS / 32, ROOM_PER_ROW = 6;
+    static constexpr int THREADS = 512, WARPS = THREADS / 32;
+
+    // Rows are read in pairs of entries.
+    static __host__ __device__ int pitch_of(int n) {
+        return n + n % 2;
+    }
+
+    static __host__ __device__ size_t room_needed(int n, int wanted) {
+        return size_t(pitch_of(n)) * (7 + 4 * wanted) + wanted;
+    }
 
     int n, wanted;
     double *matrix;  // whole, with entries of at most 1; it is overwritten
-    double *room;    // ROOM_PER_ROW * n
-    double *partial; // THREADS, in shared memory
-    double *values;  // descending
-    double *vectors; // wanted x n, and three times as much after them
+    double *room;    // aligned for pairs
+    double *partial; // 2 THREADS, in shared memory, and aligned too
+    int pitch = pitch_of(n);
     int t = threadIdx.x, lane = t % 32, warp = t / 32;
-    double *diagonal = room, *beside = room + n, *scales = room + 2 * n;
+    double *diagonal = room, *beside = room + pitch, *scales = room + 2 * pitch;
+    double *vectors = room + 7 * pitch; // wanted x n, and three times as much room after them
+    double *values = vectors + size_t(4 * wanted) * pitch; // descending
 
     // It ends with a block-wide barrier.
     __device__ __forceinline__ void solve() const {
@@ -22,7 +32,7 @@ struct Eigensolver {
         double bound = 0;
         for (int i = t; i < n; i += THREADS)
             bound = fmax(bound, fabs(diagonal[i]) + 2 * fabs(beside[i]));
-        bound = 2 * reduce(bound, [](double a, double b) { return fmax(a, b); }) + 1e-30;
+        bound = 2 * reduce(bound, [](double a, double b) { return fmax(a, b); }) + 1e-10;
         for (int k = warp; k < wanted; k += WARPS)
             find_value(k, bound);
         for (size_t i = t; i < size_t(wanted) * n; i += THREADS)
@@ -47,7 +57,7 @@ struct Eigensolver {
         if (lane == 0)
             partial[warp] = value;
         __syncthreads();
-        return warp_reduce(partial[lane], combine);
+        return warp_reduce<WARPS>(partial[lane % WARPS], combine);
     }
 
   private:
@@ -58,14 +68,15 @@ struct Eigensolver {
     // Reflection m is 1 - scales[m] u u', and leaves u in row m. Its update of the matrix, v w' +
     // w v', is made in the pass that multiplies the matrix by the next u.
     __device__ __forceinline__ void tridiagonalise() const {
-        double *u = room + 3 * n, *v = u + n, *w = v + n;
-        for (int j = t; j < n; j += THREADS)
-            v[j] = w[j] = beside[j] = 0;
+        double *u = room + 3 * pitch, *product = u + pitch;
+        auto *owed = reinterpret_cast<double2 *>(product + pitch); // v and w
+        for (int j = t; j < pitch; j += THREADS)
+            owed[j] = {0, 0}, beside[j] = 0;
         __syncthreads();
         for (int m = n - 1; m >= 0; m--) {
-            double *row = matrix + size_t(m) * n, squares = 0;
+            double *row = matrix + m * pitch, squares = 0;
             for (int j = t; j <= m; j += THREADS) {
-                double entry = row[j] - v[m] * w[j] - w[m] * v[j];
+                double entry = updated(row[j], owed[m], owed[j]);
                 (j < m ? u : diagonal)[j] = entry;
                 squares += j < m ? entry * entry : 0;
             }
@@ -73,59 +84,88 @@ struct Eigensolver {
             if (m == 0)
                 break;
             double last = u[m - 1], length = -copysign(sqrt(squares), last);
-            double scale = squares > 1e-100 ? 1 / (squares - length * last) : 0;
             __syncthreads();
             if (t == 0)
-                u[m - 1] = last - length, beside[m - 1] = length, scales[m] = scale;
+                u[m - 1] = last - length, beside[m - 1] = length;
             __syncthreads();
-            double along = sum(multiply(m, u, v, w));
+            double scale = squares > 1e-100 ? 1 / (squares - length * last) : 0;
+            double along = sum(multiply(m, u, owed, product));
             for (int j = t; j < m; j += THREADS) {
-                w[j] = scale * (row[j] - scale / 2 * along * u[j]);
-                row[j] = v[j] = u[j];
+                owed[j] = {u[j], scale * (product[j] - scale / 2 * along * u[j])};
+                row[j] = u[j];
             }
+            if (t == 0)
+                scales[m] = scale;
             __syncthreads();
         }
     }
 
-    // Updates the first m rows and columns, and puts their product with u in row m. It returns this
-    // thread's part of that product's with u. Several threads share a column if there are enough.
-    __device__ __forceinline__ double multiply(int m, const double *u, const double *v,
-                                               const double *w) const {
-        int width = min((m + 31) / 32 * 32, THREADS), groups = THREADS / width, group = t / width;
+    static __device__ __forceinline__ double updated(double entry, double2 of_row,
+                                                     double2 of_column) {
+        return fma(-of_row.x, of_column.y, fma(-of_row.y, of_column.x, entry));
+    }
+
+    // Updates the first m rows and columns, and multiplies them by u. It returns this thread's part
+    // of the product's with u. Several threads share a pair of columns if there are enough.
+    __device__ __forceinline__ double multiply(int m, const double *u, const double2 *owed,
+                                               double *product) const {
+        int pairs = (m + 1) / 2, groups = max(min(THREADS / pairs, m / 4), 1);
+        auto *parts = reinterpret_cast<double2 *>(groups > 1 ? partial : product);
+        for (int item = t; item < groups * pairs; item += THREADS)
+            parts[item] = sweep(2 * (item % pairs), item / pairs, groups, m, u, owed);
+        __syncthreads();
         double along = 0;
-        for (int first = 0; first < m; first += width) {
-            int j = first + t % width;
-            double product = 0;
-            if (j < m && group < groups)
-                product = sweep(matrix + j, group, groups, m, u, v, w, v[j], w[j]);
-            partial[t] = product;
-            __syncthreads();
-            if (j < m && group == 0) {
-                for (int other = 1; other < groups; other++)
-                    product += partial[other * width + t];
-                matrix[size_t(m) * n + j] = product;
-                along += product * u[j];
-            }
+        for (int j = t; j < m; j += THREADS) {
+            double total = 0;
+#pragma unroll 4
+            for (int group = 0; group < groups; group++)
+                total += (&parts[group * pairs].x)[j];
+            along += (product[j] = total) * u[j];
         }
         return along;
     }
 
-    __device__ __forceinline__ double sweep(double *column, int first, int step, int m,
-                                            const double *u, const double *v, const double *w,
-                                            double own_v, double own_w) const {
+    __device__ __forceinline__ double2 sweep(int j, int first, int step, int m, const double *u,
+                                             const double2 *owed) const {
         constexpr int BATCH = 8;
-        double product = 0;
-        for (; first < m; first += BATCH * step) {
-            double held[BATCH];
-#pragma unroll
-            for (int k = 0, i = first; k < BATCH; k++, i += step)
-                held[k] = i < m ? column[i * n] : 0;
+        double2 left = owed[j], right = owed[j + 1], sums = {0, 0};
+        auto *entries = reinterpret_cast<double2 *>(matrix + j);
+        for (unsigned apart = pitch / 2; first < m; first += BATCH * step) {
+            double2 held[BATCH];
 #pragma unroll
             for (int k = 0, i = first; k < BATCH; k++, i += step)
                 if (i < m)
-                    product += u[i] * (column[i * n] = held[k] - v[i] * own_w - w[i] * own_v);
+                    held[k] = entries[i * apart];
+#pragma unroll
+            for (int k = 0, i = first; k < BATCH && i < m; k++, i += step) {
+                double2 own = owed[i],
+                        pair = {updated(held[k].x, own, left), updated(held[k].y, own, right)};
+                sums = {fma(u[i], pair.x, sums.x), fma(u[i], pair.y, sums.y)};
+                entries[i * apart] = pair;
+            }
         }
-        return product;
+        return sums;
+    }
+
+    // The eigenvalues below `trial`, as the changes of sign along the leading minors.
+    __device__ __forceinline__ int count_below(double trial) const {
+        double minor = diagonal[0] - trial, earlier = 1;
+        int below = signbit(minor);
+        for (int first = 1; first < n; first += 4) {
+#pragma unroll
+            for (int k = 0, i = first; k < 4; k++, i++) {
+                if (i >= n)
+                    continue;
+                double next = fma(diagonal[i] - trial, minor,
+                                  -fma(beside[i - 1], beside[i - 1], 1e-60) * earlier);
+                below += signbit(next) != signbit(minor);
+                earlier = minor, minor = next;
+            }
+            double size = fabs(minor) + fabs(earlier);
+            double factor = size < 0x1p-250 ? 0x1p500 : size > 0x1p250 ? 0x1p-500 : 1;
+            minor *= factor, earlier *= factor;
+        }
+        return below;
     }
 
     // By a warp, whose lanes cut the interval into 33.
@@ -133,15 +173,7 @@ struct Eigensolver {
         double low = -bound, step = 2 * bound;
         for (int round = 0; round < 11; round++) {
             step /= 33;
-            double trial = low + (lane + 1) * step, pivot = 1;
-            int below = 0;
-#pragma unroll 4
-            for (int i = 0; i < n; i++) {
-                pivot = diagonal[i] - trial - (i ? beside[i - 1] * beside[i - 1] : 0) / pivot;
-                pivot = fabs(pivot) < 1e-150 ? -1e-150 : pivot;
-                below += pivot < 0;
-            }
-            low += step * __popc(__ballot_sync(~0U, below < n - k));
+            low += step * __popc(__ballot_sync(~0U, count_below(low + (lane + 1) * step) < n - k));
         }
         if (lane == 0)
             values[k] = low + step / 2;
@@ -220,7 +252,7 @@ struct Eigensolver {
 
     __device__ __forceinline__ void reflect_back(double *x) const {
         for (int m = 1; m < n; m++) {
-            const double *u = matrix + size_t(m) * n;
+            const double *u = matrix + m * pitch;
             subtract(x, scales[m] * dot(x, u, m), u, m);
         }
     }

@@ -1,17 +1,18 @@
 // A spectral filter of one plane, with transforms in shared memory and the work between them fused.
 //
-// One kernel transforms a column, applies its gains and transforms it back. The other takes four
-// real rows as two complex lines, and does all that lies between two runs of the first. The half
-// spectrum is stored by columns, so that the four rows fill a memory sector.
+// One kernel transforms a column, applies its gains and transforms it back. The other takes one or
+// two quads of real rows, each as two complex lines, and does all that lies between two runs of the
+// first. The half spectrum is stored by columns, so that a quad fills a memory sector.
 #include "kernels/cuda/shared_fft.cuh"
 #include "kernels/cuda/spectral_filter.cuh"
 
 namespace {
 
-constexpr int ROWS = 4, LINES = 2;
+constexpr int ROWS = 4;
 
 struct Plane {
     SharedFft along_x, along_y;
+    int quads;             // of a block
     int columns, pitch;    // of the spectrum
     const ushort2 *places; // for each column, of its frequency and the opposite one in a line
     const float2 *gains;   // for each column, in gain_position's order
@@ -19,7 +20,7 @@ struct Plane {
 
 enum class Step { LOAD, DIVIDE, CORRECT, NOTHING };
 
-// The images that Richardson-Lucy keeps have the four rows of a block interleaved.
+// The images that Richardson-Lucy keeps have the rows of a quad interleaved.
 struct RowWork {
     Step step;
     const float2 *from; // the spectrum to start from, unless the step is LOAD
@@ -30,13 +31,14 @@ struct RowWork {
     int *any_missing;
 };
 
-struct Rows {
+struct Quad {
     const GpSpectralLayout &l;
     const Plane &plane;
     const RowWork &work;
     float2 *shared;
-    int top = blockIdx.x * ROWS, apart = plane.along_x.line_pitch();
-    size_t start = size_t(blockIdx.x) * l.transform.x; // in the interleaved images
+    int quad;
+    int top = quad * ROWS, apart = plane.along_x.line_pitch();
+    size_t start = size_t(quad) * l.transform.x; // in the interleaved images
 
     __device__ __forceinline__ float4 get(int x) const {
         const float2 *first = shared + plane.along_x.place(x);
@@ -121,16 +123,27 @@ struct Rows {
         }
     }
 
+    __device__ __forceinline__ int own_line() const {
+        return threadIdx.x & (2 * plane.quads - 1);
+    }
+
+    __device__ __forceinline__ int column_of(int item) const {
+        return item >> plane.quads;
+    }
+
     // A line's spectrum is A + iB, where A and B are those of its rows. These two part and join
-    // them, with neighbouring threads on the two lines. Parting doubles them.
+    // them, for this quad and those after it in the block, with neighbouring threads on
+    // neighbouring
+    // lines. Parting doubles them.
     __device__ __forceinline__ void part() const {
-        const float2 *line = shared + threadIdx.x % LINES * apart;
-        float2 *to = work.to + top + threadIdx.x % LINES * 2;
+        const float2 *line = shared + own_line() * apart;
+        float2 *to = work.to + top + own_line() * 2;
         block_map<4>(
-            LINES * plane.columns, [&](int i) { return __ldg(plane.places + i / LINES); },
+            2 * plane.quads * plane.columns,
+            [&](int i) { return __ldg(plane.places + column_of(i)); },
             [&](int i, ushort2 places) {
                 float2 own = line[places.x], opposite = line[places.y];
-                *reinterpret_cast<float4 *>(to + size_t(i / LINES) * plane.pitch) = {
+                *reinterpret_cast<float4 *>(to + size_t(column_of(i)) * plane.pitch) = {
                     own.x + opposite.x, own.y - opposite.y, own.y + opposite.y, opposite.x - own.x};
             });
     }
@@ -138,23 +151,23 @@ struct Rows {
     // A row past the period takes the row that it repeats.
     __device__ __forceinline__ void join() const {
         auto row = [&](int j) {
-            int y = top + threadIdx.x % LINES * 2 + j;
+            int y = top + own_line() * 2 + j;
             return y < l.transform.y && work.observed
                        ? gp_spectral_fold(y, l.period.y, l.transform.y)
                        : y;
         };
         int a = row(0), b = row(1);
-        float2 *line = shared + threadIdx.x % LINES * apart;
+        float2 *line = shared + own_line() * apart;
         block_map<6>(
-            LINES * plane.columns,
+            2 * plane.quads * plane.columns,
             [&](int i) {
-                const float2 *column = work.from + size_t(i / LINES) * plane.pitch;
+                const float2 *column = work.from + size_t(column_of(i)) * plane.pitch;
                 return a % 2 == 0 && b == a + 1
                            ? *reinterpret_cast<const float4 *>(column + a)
                            : float4{column[a].x, column[a].y, column[b].x, column[b].y};
             },
             [&](int i, float4 rows) {
-                ushort2 places = __ldg(plane.places + i / LINES);
+                ushort2 places = __ldg(plane.places + column_of(i));
                 line[places.y] = {rows.x + rows.w, rows.z - rows.y};
                 line[places.x] = {rows.x - rows.w, rows.y + rows.z};
             });
@@ -165,23 +178,32 @@ __global__ void __launch_bounds__(SharedFft::MOST_THREADS)
     filter_rows(const __grid_constant__ GpSpectralLayout l, const __grid_constant__ Plane plane,
                 const __grid_constant__ RowWork work) {
     extern __shared__ float2 shared[];
-    Rows rows = {l, plane, work, shared};
+    auto quad = [&](int i) {
+        return Quad{l, plane, work, shared + 2 * i * plane.along_x.line_pitch(),
+                    int(blockIdx.x) * plane.quads + i};
+    };
     if (work.step == Step::LOAD) {
-        rows.load();
+#pragma unroll 1
+        for (int i = 0; i < plane.quads; i++)
+            quad(i).load();
     } else {
-        rows.join();
+        quad(0).join();
         if (work.step != Step::NOTHING)
-            prefetch_all((work.step == Step::DIVIDE ? work.observed : work.estimate) + rows.start,
-                         l.period.x);
-        plane.along_x.run<INVERSE>(shared, LINES);
-        if (work.step != Step::NOTHING)
-            rows.iterate();
+            prefetch_all((work.step == Step::DIVIDE ? work.observed : work.estimate) +
+                             quad(0).start,
+                         plane.quads * l.transform.x);
+        plane.along_x.run<INVERSE>(shared, 2 * plane.quads);
+#pragma unroll 1
+        for (int i = 0; work.step != Step::NOTHING && i < plane.quads; i++)
+            quad(i).iterate();
     }
     if (work.to) {
-        plane.along_x.run<FORWARD>(shared, LINES);
-        rows.part();
+        plane.along_x.run<FORWARD>(shared, 2 * plane.quads);
+        quad(0).part();
     } else {
-        rows.store();
+#pragma unroll 1
+        for (int i = 0; i < plane.quads; i++)
+            quad(i).store();
     }
 }
 
@@ -273,7 +295,7 @@ bool run(GpStream *stream, const GpSpectralArgs &args, int *any_missing, GError 
         work.observed = reinterpret_cast<float4 *>(images);
         work.estimate = reinterpret_cast<float4 *>(images + filter->image_bytes());
     }
-    Grid rows = plane.along_x.grid(plane.pitch / ROWS, LINES),
+    Grid rows = plane.along_x.grid(plane.pitch / ROWS / plane.quads, 2 * plane.quads),
          columns = plane.along_y.grid(plane.columns, 1);
     bool ok = launch(stream, filter_rows, rows, error, l, plane, work);
     for (int turn = 0, turns = iterative ? 2 * l.iterations : 1; ok && turn < turns; turn++) {
@@ -293,11 +315,13 @@ GpPrepared *prepare_spectral_plane(GpDevice *device, const GpSpectralSpec *spec,
                                    const GpSpectralLayout &layout, GError **error) {
     GpExtent size = layout.transform;
     Plane plane = {};
-    if (size.z > 1 || !plane.along_x.plan(device, size.x, LINES) ||
+    // Two quads make better use of memory, as long as two blocks still fit on a multiprocessor.
+    plane.quads = size.x <= 2048 && plane.along_x.plan(device, size.x, 8) ? 2 : 1;
+    if (size.z > 1 || !plane.along_x.plan(device, size.x, 2 * plane.quads) ||
         !plane.along_y.plan(device, size.y, 1))
         return nullptr;
     plane.columns = gp_spectrum_extent(size).x;
-    plane.pitch = int(gp_round_up(size.y, ROWS));
+    plane.pitch = int(gp_round_up(size.y, ROWS * plane.quads));
     auto *filter = new_prepared<PlaneFilter>(device);
     GpPrepared *base = &filter->common.base;
     *filter = {{*base, layout, run}, plane};

@@ -202,7 +202,7 @@ static const struct {
     size_t n, wanted;
     int reflections;
 } eigen_cases[] = {{1, 1, 1},    {2, 1, 1},     {7, 7, 7},   {9, 3, 0},
-                   {64, 23, 30}, {131, 10, 30}, {50, 50, 9}, {530, 2, 3}};
+                   {64, 23, 30}, {131, 10, 30}, {50, 50, 9}, {90, 85, 3}};
 
 START_TEST(leading_eigenpairs_are_orthonormal_and_right) {
     size_t n = eigen_cases[_i / SPECTRA].n, wanted = eigen_cases[_i / SPECTRA].wanted, wrong = 0;
