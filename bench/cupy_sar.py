@@ -19,7 +19,7 @@ C, LOOKS, READ_AHEAD = 299792458.0, 4, 4
 
 
 def fast_length(least: int) -> int:
-    odd = [3**i * 5**j for i in range(4) for j in range(3)]
+    odd: list[int] = [3**i * 5**j for i in range(4) for j in range(3)]
     return min(n << max(math.ceil(math.log2(least / n)), 0) for n in odd)
 
 
@@ -63,7 +63,7 @@ def quicklook(echo: Any, scaling: Any, in_range: Any, in_azimuth: Any) -> Any:
     data *= in_range
     data = cp.fft.ifft(data, norm="forward")[:, :samples] * in_azimuth
     power = abs(cp.fft.ifft(data, axis=0, norm="forward")[:pulses]) ** 2
-    rows = sum(power[i::LOOKS] for i in range(LOOKS))
+    rows: Any = sum(power[i::LOOKS] for i in range(LOOKS))
     level = cp.log10(sum(rows[:, i::LOOKS] for i in range(LOOKS)))
     low, high = cp.percentile(level, [2, 99.8]).astype(cp.float32)
     return cp.rint(cp.clip((level - low) * (255 / (high - low)), 0, 255)).astype(cp.uint8)

@@ -79,7 +79,7 @@ def compare(gpipe: str, device: str, count: int, pulses: int, samples: int) -> N
     measure([*script, paths[0]], 1)  # fills CuPy's cache of compiled kernels
     peer, _ = measure([*script, *paths], 3)
     own, _ = measure([gpipe, "run", "p.yaml", device], 3)
-    last = [np.ravel(Image.open(f"{folder}/{count - 1}.png")) for folder in ("gpipe", "cupy")]
+    last = [np.asarray(Image.open(f"{by}/{count - 1}.png")).ravel() for by in ("gpipe", "cupy")]
     agreement = np.corrcoef(last)[0, 1]
     print(f"{count} scenes: {own:.2f} s; CuPy {peer:.2f} s; {peer / own:.2f}x")
     print(f"the two quicklooks' speckle has a correlation of {agreement:.3f}")

@@ -24,8 +24,9 @@ GP_PORTABLE bool load_pair(const GpSpectralLayout *l, const GpTiles *tiles, cons
                            const GpExtent *corners, GpComplex *restrict line) {
     GpSliding s = {1, l->size, l->kernel_size, l->lead, l->border};
     int width = 1 << tiles->width_bits, missing = 0;
+    float spare[2][WIDEST] = {0};
     for (int y = 0; y < tiles->length / width; y++, line += width) {
-        float spare[2][WIDEST];
+
         const float *rows[2];
         for (int part = 0; part < 2; part++)
             rows[part] = cpu_bordered_run(&s, gp_sliding_row(&s, in, 0, corners[part].y + y),

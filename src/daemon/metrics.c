@@ -2,6 +2,7 @@
 #include "daemon/status.h"
 #include "io/socket.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -96,7 +97,8 @@ static void add_service(Metrics *metrics, GpService *service) {
     ADD(in_bytes_total, labels, counts.bytes_in);
     ADD(out_bytes_total, labels, counts.bytes_out);
     ADD(pipeline_up, labels, service->state != GP_RESTARTING);
-    ADD(stalled_seconds, labels, gp_pace_stalled_us(&service->pace) / G_USEC_PER_SEC);
+    ADD(stalled_seconds, labels,
+        floor((double)gp_pace_stalled_us(&service->pace) / G_USEC_PER_SEC));
     ADD(restarts_total, labels, service->restarts);
     ADD(reloads_total, labels, service->reloads);
     ADD(reloads_refused_total, labels, service->refused_reloads);

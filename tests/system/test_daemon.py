@@ -129,7 +129,7 @@ def test_kill_leaves_whole_files_and_a_restart_overwrites_none(background, peer,
         for i in range(16):
             push.send_multipart(message(np.full(shape, turn, "i4"), meta={"group": i // 2}))
             if i == 5:
-                wait_until(lambda: len(files_under("out")) > len(archived))
+                wait_until(lambda archived=archived: len(files_under("out")) > len(archived))
         time.sleep(random.uniform(0, 0.01))
         daemon.kill()
         push.close(0)
