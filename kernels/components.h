@@ -32,8 +32,8 @@ typedef struct {
 typedef enum { GP_MODEL_KEPT, GP_MODEL_FITTED, GP_MODEL_FAILED } GpFitOutcome;
 
 typedef struct {
-    GpPixels pixels;       /* only its bands are read */
-    const double *moments; /* NULL to take the model as it is */
+    GpPixels pixels; /* only its bands are read */
+    double *moments; /* NULL to take the model as it is; any that have overflowed are set to 0 */
     /* Laid out like the moments, which are added to them, but with means and products about those.
      */
     double *totals;
@@ -56,6 +56,11 @@ GP_PORTABLE size_t gp_components_scratch_bytes(size_t used_bands, size_t compone
 
 GP_PORTABLE bool gp_components_are_due(const GpComponentsArgs *args) {
     return args->moments && !(args->keeps_model && *args->model.pixels >= 2);
+}
+
+/* If no band's square has overflowed, no product has. */
+GP_PORTABLE bool gp_band_has_overflowed(const GpComponentsArgs *args, int band) {
+    return !(args->moments[(1 + (size_t)args->pixels.bands) * (1 + (size_t)band)] < INFINITY);
 }
 
 GP_PORTABLE double gp_earlier_total(const GpComponentsArgs *args, size_t index) {

@@ -26,15 +26,20 @@ static GpFitOutcome fit(const GpComponentsArgs *args) {
     int n = args->pixels.bands;
     size_t side = (size_t)n;
     double *matrix = args->scratch, *values = matrix + side * side, *vectors = values + side;
-    bool finite = true;
+    bool overflowed = false;
+    for (int band = 0; band < n; band++)
+        overflowed |= gp_band_has_overflowed(args, band);
+    if (overflowed)
+        memset(args->moments, 0, gp_moments_bytes(n));
     for (int row = 0; row < n; row++)
         for (int column = 0; column <= row; column++)
-            finite &= isfinite(matrix[row * side + column] = gp_add_product(args, row, column));
+            matrix[row * side + column] = gp_add_product(args, row, column);
     for (int band = 0; band < n; band++)
         gp_add_mean(args, band);
     double pixels = args->totals[0] = gp_earlier_total(args, 0) + args->moments[0];
-    bool failed = pixels >= 2 && !(finite && leading_eigenpairs(matrix, n, (int)model->components,
-                                                                values, vectors));
+    bool failed =
+        overflowed ||
+        (pixels >= 2 && !leading_eigenpairs(matrix, n, (int)model->components, values, vectors));
     for (size_t i = 0; i < gp_pca_model_bytes(model->bands, model->components) / sizeof(double);
          i++)
         gp_blank_model(model, i, failed ? 0 : pixels);

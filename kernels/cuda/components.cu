@@ -3,6 +3,19 @@
 
 namespace {
 
+// By one warp.
+__global__ void check_moments(const __grid_constant__ GpComponentsArgs args) {
+    bool overflowed = false, is_due = gp_components_are_due(&args);
+    for (int band = threadIdx.x; is_due && band < args.pixels.bands; band += 32)
+        overflowed |= gp_band_has_overflowed(&args, band);
+    overflowed = __any_sync(~0U, overflowed);
+    for (size_t i = threadIdx.x;
+         overflowed && i < gp_moments_bytes(args.pixels.bands) / sizeof(double); i += 32)
+        args.moments[i] = 0;
+    if (threadIdx.x == 0)
+        *args.outcome = overflowed ? GP_MODEL_FAILED : GP_MODEL_KEPT;
+}
+
 // The solver's matrix is at the start of scratch.
 __global__ void add_products(const __grid_constant__ GpComponentsArgs args) {
     int row = blockIdx.x, pitch = Eigensolver::pitch_of(args.pixels.bands);
@@ -32,8 +45,6 @@ __global__ void __launch_bounds__(Eigensolver::THREADS)
     extern __shared__ double2 shared[];
     const GpPcaModel &model = args.model;
     int t = threadIdx.x, n = args.pixels.bands, wanted = int(model.components);
-    if (t == 0)
-        *args.outcome = GP_MODEL_KEPT;
     if (!gp_components_are_due(&args))
         return;
     int pitch = Eigensolver::pitch_of(n);
@@ -43,20 +54,18 @@ __global__ void __launch_bounds__(Eigensolver::THREADS)
     double pixels = gp_earlier_total(&args, 0) + args.moments[0], largest = 1e-200;
     for (int band = t; band < n; band += blockDim.x) {
         gp_add_mean(&args, band);
-        largest =
-            fmax(largest, isfinite(matrix[band * pitch + band]) ? fabs(matrix[band * pitch + band])
-                                                                : INFINITY);
+        largest = fmax(largest, fabs(matrix[band * pitch + band]));
     }
     largest = solver.reduce(largest, [](double a, double b) { return fmax(a, b); });
-    bool failed = pixels >= 2 && largest == INFINITY;
     if (t == 0) {
         args.totals[0] = pixels;
-        *args.outcome = failed ? GP_MODEL_FAILED : pixels < 2 ? GP_MODEL_KEPT : GP_MODEL_FITTED;
+        if (pixels >= 2 && *args.outcome != GP_MODEL_FAILED)
+            *args.outcome = GP_MODEL_FITTED;
     }
     for (size_t i = t; i < gp_pca_model_bytes(model.bands, wanted) / sizeof(double);
          i += blockDim.x)
-        gp_blank_model(&model, i, failed ? 0 : pixels);
-    if (failed || pixels < 2)
+        gp_blank_model(&model, i, pixels);
+    if (pixels < 2)
         return;
     block_map<8>(
         n * pitch, [=](int i) { return matrix[i]; },
@@ -85,6 +94,7 @@ bool cuda_components(GpStream *stream, const GpComponentsArgs *args, GError **er
         partial_bytes + Eigensolver::room_needed(bands, args->model.components) * sizeof(double);
     bool fits = all_bytes <= cuda_device(stream->device)->max_shared_bytes;
     return allow_all_shared_bytes(stream->device, fit<true>, error) &&
+           launch(stream, check_moments, {1, 32}, error, *args) &&
            (!args->moments || launch(stream, add_products, {bands, 256}, error, *args)) &&
            launch(stream, fits ? fit<true> : fit<false>,
                   {1, Eigensolver::THREADS, fits ? all_bytes : partial_bytes}, error, *args) &&

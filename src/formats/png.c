@@ -85,7 +85,11 @@ static void make_row(const void *data, size_t row, uint8_t *line) {
     }
     size_t step = context->pixel_bytes, bytes = view->columns * step;
     memmove(line, gp_image_row(view, context->frame->data, row, 0, view->bands, line), bytes);
-    gp_dtype_swap_bytes(context->frame->layout.dtype, line, view->columns * view->bands);
+    for (size_t i = 0; view->element_bytes == 2 && i < bytes; i += 2) { /* it is not aligned */
+        uint8_t low = line[i];
+        line[i] = line[i + 1];
+        line[i + 1] = low;
+    }
     for (size_t i = bytes; i-- > step;)
         line[i] -= line[i - step];
 }

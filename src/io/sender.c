@@ -21,6 +21,7 @@ enum {
 typedef struct {
     uint64_t n, in_series;
     bool has_begun;
+    size_t held_bytes; /* as its channel allows */
 } Topic;
 
 /* What ZeroMQ has and has not yet written. */
@@ -212,6 +213,17 @@ static int64_t count_subscribers(const GpSender *sender, const char *topic) {
     return count;
 }
 
+/* The topics share the connections, so the most generous limit holds for all. */
+static size_t backlog_limit(const GpSender *sender) {
+    size_t most = 0;
+    GHashTableIter each;
+    void *topic = NULL;
+    for (g_hash_table_iter_init(&each, sender->topics);
+         g_hash_table_iter_next(&each, NULL, &topic);)
+        most = MAX(most, ((const Topic *)topic)->held_bytes);
+    return most;
+}
+
 static bool backlog_exceeds(GpSender *sender, size_t more_bytes, size_t most_bytes) {
     Held held = held_by(sender);
     return sender->type == ZMQ_XPUB && held.messages > LEAST_BACKLOG &&
@@ -221,8 +233,8 @@ static bool backlog_exceeds(GpSender *sender, size_t more_bytes, size_t most_byt
 /* ZeroMQ's own limit counts messages, whose size is not known at the bind, and changing it while a
  * peer leaves can crash ZeroMQ. So subscribers that fall too far behind are disconnected instead.
  */
-static void limit_backlog(GpSender *sender, const GpChannel *channel, size_t bytes) {
-    size_t most = channel->held_bytes, enough = most - MIN(CATCH_UP_BYTES, most / 2);
+static void limit_backlog(GpSender *sender, size_t bytes) {
+    size_t most = backlog_limit(sender), enough = most - MIN(CATCH_UP_BYTES, most / 2);
     if (backlog_exceeds(sender, bytes, most / 2))
         gp_socket_count_stalled(sender->socket);
     if (!backlog_exceeds(sender, bytes, most))
@@ -288,10 +300,12 @@ static bool await_answer(GpSender *sender, GpPatience *patience, uint64_t discon
            gp_fail(error, GP_ERROR_IO, "the receiver answered: %s", answer);
 }
 
-static Topic *find_topic(GpSender *sender, const char *name) {
+static Topic *find_topic(GpSender *sender, const GpChannel *channel) {
+    const char *name = channel->topic ? channel->topic : "";
     Topic *topic = g_hash_table_lookup(sender->topics, name);
     if (!topic)
         g_hash_table_insert(sender->topics, g_strdup(name), topic = g_new0(Topic, 1));
+    topic->held_bytes = channel->held_bytes;
     return topic;
 }
 
@@ -311,7 +325,7 @@ static bool offer(GpSender *sender, const GpChannel *channel, Topic *topic, cons
 static bool send_message(GpSender *sender, const GpChannel *channel, const GpFrame *frame,
                          GpTicket *ticket, GError **error) {
     GP_LOCKED(&sender->lock);
-    Topic *topic = find_topic(sender, channel->topic ? channel->topic : "");
+    Topic *topic = find_topic(sender, channel);
     size_t bytes = frame ? gp_frame_weight(frame) : MESSAGE_BYTES;
     sender->largest_bytes = MAX(sender->largest_bytes, bytes);
     uint64_t disconnects = 0;
@@ -319,7 +333,7 @@ static bool send_message(GpSender *sender, const GpChannel *channel, const GpFra
         read_subscriptions(sender, sender->socket);
         topic->has_begun =
             topic->has_begun || count_subscribers(sender, channel->topic) >= channel->wait_for;
-        limit_backlog(sender, channel, bytes);
+        limit_backlog(sender, bytes);
         disconnects = gp_socket_state(sender->socket).events[GP_DISCONNECTED];
         if (offer(sender, channel, topic, frame, ticket))
             break;
@@ -343,9 +357,8 @@ bool gp_sender_try_send(GpSender *sender, const GpChannel *channel, const GpFram
     read_subscriptions(sender, sender->socket);
     size_t bytes = gp_frame_weight(frame);
     bool sent = bytes <= sender->largest_bytes &&
-                !backlog_exceeds(sender, bytes, channel->held_bytes / 2) &&
-                offer(sender, channel, find_topic(sender, channel->topic ? channel->topic : ""),
-                      frame, ticket);
+                !backlog_exceeds(sender, bytes, backlog_limit(sender) / 2) &&
+                offer(sender, channel, find_topic(sender, channel), frame, ticket);
     pthread_mutex_unlock(&sender->lock);
     return sent;
 }

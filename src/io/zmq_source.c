@@ -67,7 +67,7 @@ static GpReceiving settings_of(ZmqSource *source) {
     return source->settings;
 }
 
-/* Frames that may be dropped must not wait in the socket, where they have no age or count. */
+/* Frames that may be dropped, here or by a publisher, must not wait in the socket. */
 static bool may_lend(ZmqSource *source) {
     bool may = source->is_quiet && !source->has_ended && !gp_inbox_is_stopping(&source->inbox);
     GP_LOCKED(&source->lock);
@@ -143,8 +143,9 @@ static void adopt(GpSource *base, const void *parsed) {
     gp_inbox_set_limits(&source->inbox, given->limits);
     gp_socket_update_clients(gp_receiver_socket(source->receiver), &given->address);
     GP_LOCKED(&source->lock);
-    source->drops =
-        given->limits.when_full != GP_INBOX_BLOCKS || isfinite(given->limits.max_age_ms);
+    source->drops = gp_receiver_socket_types[given->socket] == ZMQ_SUB ||
+                    given->limits.when_full != GP_INBOX_BLOCKS ||
+                    isfinite(given->limits.max_age_ms);
     source->settings =
         (GpReceiving){given->defaults.layout, .max_frame_bytes = given->max_frame_bytes};
     g_strlcpy(source->settings.prefix, given->topic ? given->topic : "",

@@ -207,8 +207,7 @@ static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     if (job->state && !join_series(self, job->state, stream->device, error))
         return false;
     GpComponentsArgs fit = fitting(self, work);
-    GpMomentsArgs measure = {fit.pixels, (double *)fit.moments,
-                             (uint8_t *)work->scratch + self->at.flags};
+    GpMomentsArgs measure = {fit.pixels, fit.moments, (uint8_t *)work->scratch + self->at.flags};
     bool ok = (!fit.moments || gp_enqueue(stream, moments, &measure, error)) &&
               gp_enqueue(stream, components, &fit, error);
     if (ok && job->state)

@@ -264,6 +264,23 @@ def test_a_stalled_subscriber_holds_up_nobody(background, peer, device, grows):
     assert receive(stalled)[0]["n"] >= 200
 
 
+def test_a_small_queue_does_not_evict_the_subscribers_of_another_topic(background, peer):
+    into, out = endpoint(), endpoint()
+    sinks = [
+        {"zmq": {"bind": out, "topic": "image", "from": "source", "wait_for": 1}},
+        {"zmq": {"bind": out, "topic": "stats", "queue_bytes": "1M"}},
+    ]
+    daemon = background.serve(
+        {"p": {"source": {"zmq": {"bind": into}}, "stages": ["stats"], "sinks": sinks}}
+    )
+    push, late = peer(zmq.PUSH, into), peer(zmq.SUB, out, subscribe=b"image", rcvhwm=1)
+    for i in range(40):
+        push.send_multipart(message(np.full((512, 512), i, "f4")))
+    push.send_multipart(END)
+    daemon.wait_for(out=40)
+    assert [image[0, 0] for _, image in receive_series(late)[0]] == list(range(40))
+
+
 def test_subscribers_come_and_go_in_mid_stream(background, peer):
     into, out = endpoint(), endpoint()
     sink = {"bind": out, "socket": "pub", "wait_for": 1}

@@ -199,3 +199,20 @@ def test_save_model_replaces_nothing_but_a_model(gpipe, random):
     )
     assert "not a PCA model" in result.stderr
     assert np.load("in.npy").shape == (5, 5, 12)
+
+
+@pytest.mark.parametrize("fit", ["first", "running"])
+def test_pca_goes_on_after_frames_that_overflow(gpipe, device, random, fit):
+    frames = random.normal(size=(4, 6, 7, 3)).astype(np.float32)
+    frames[::2, 1, 1, 2] = -3.4e38
+    for index, frame in enumerate(frames):
+        np.save(f"in{index}.npy", frame)
+    pipeline = {
+        "source": {"file": "in*.npy"},
+        "stages": [{"pca": {"fit": fit}}],
+        "sinks": [{"file": {"from": "pca.eigenvalues", "path": "out{seq}.npy"}}],
+    }
+    assert "check that nodata is set" in gpipe.run(pipeline, status=1).stderr
+    fitted = frames[1] if fit == "first" else frames[1::2]
+    expected = np.linalg.eigvalsh(np.cov(fitted.reshape(-1, 3).T))[::-1]
+    assert np.allclose(np.load("out3.npy"), expected, 1e-5, 0)
