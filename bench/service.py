@@ -5,14 +5,15 @@ It needs NumPy, SciPy and pyzmq.
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ import scipy.ndimage
 import zmq
 from numpy.typing import NDArray
 
-INTO, OUT = "tcp://127.0.0.1:15555", "tcp://127.0.0.1:15556"
+INTO, OUT, HEAVY = (f"tcp://127.0.0.1:{port}" for port in (15555, 15556, 15557))
 KERNEL = np.random.default_rng(1).normal(size=(7, 7))
 Frame = NDArray[np.float32]
 
@@ -55,8 +56,8 @@ def run_relay(contexts: int) -> None:
 
 
 @contextmanager
-def relay(contexts: int) -> Iterator[None]:
-    process = multiprocessing.Process(target=run_relay, args=(contexts,))
+def in_background(work: Callable[..., None], *arguments: Any) -> Iterator[None]:
+    process = multiprocessing.Process(target=work, args=arguments)
     process.start()
     try:
         yield
@@ -65,9 +66,29 @@ def relay(contexts: int) -> Iterator[None]:
         process.join()
 
 
+def heavy_pipeline(folder: Path) -> dict[str, Any]:
+    """Deconvolves one frame over and over, from a socket that `keep_busy` feeds."""
+    np.save(folder / "psf.npy", np.outer(*[np.hanning(31)] * 2))
+    deconvolve = {"psf": "psf.npy", "method": "richardson_lucy", "iterations": 100}
+    return {
+        "source": {"zmq": {"bind": HEAVY}},
+        "stages": [{"deconvolve": deconvolve}, "stats"],
+        "sinks": [{"file": "heavy.csv"}],
+    }
+
+
+def keep_busy() -> None:
+    frame = random_frame(2048, 2048)
+    with connected(zmq.PUSH, HEAVY) as push:
+        while True:
+            push.send_multipart([header_of(frame), frame], copy=False)
+
+
 @contextmanager
-def daemon(gpipe: Path, device: str, socket: str) -> Iterator[list[str | Path]]:
-    """Gives the command that prints its status."""
+def daemon(
+    gpipe: Path, device: str, socket: str, is_busy: bool = False
+) -> Iterator[list[str | Path]]:
+    """Gives the command that prints its status. If `is_busy`, a heavy pipeline runs too."""
     sink = {"bind": OUT, "socket": socket, "wait_for": int(socket == "pub")}
     pipeline = {
         "source": {"zmq": {"bind": INTO}},
@@ -75,13 +96,16 @@ def daemon(gpipe: Path, device: str, socket: str) -> Iterator[list[str | Path]]:
         "sinks": [{"zmq": sink}],
     }
     with tempfile.TemporaryDirectory() as name:
-        config = {"pipelines": ["p.yaml"], "http": "off", "control": f"{name}/control"}
+        files = ["p.yaml", "heavy.yaml"][: 1 + is_busy]
+        config = {"pipelines": files, "http": "off", "control": f"{name}/control"}
+        Path(name, "heavy.yaml").write_text(json.dumps(heavy_pipeline(Path(name))))
         Path(name, "p.yaml").write_text(json.dumps(pipeline))
         Path(name, "gpipe.yaml").write_text(json.dumps(config))
         command: list[str | Path] = [gpipe, "serve", f"{name}/gpipe.yaml", "--device", device]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:
-                yield [gpipe, "ctl", "status", "--json", f"--control={name}/control"]
+                with in_background(keep_busy) if is_busy else nullcontext():
+                    yield [gpipe, "ctl", "status", "--json", f"--control={name}/control"]
             finally:
                 process.terminate()
 
@@ -134,28 +158,26 @@ def main() -> None:
     arguments = parser.parse_args()
     large, small, relayed = random_frame(1024, 2048), random_frame(256, 256), []
     for contexts in 1, 2:
-        with relay(contexts):
+        with in_background(run_relay, contexts):
             relayed.append(stream(large, arguments.frames)[0])
     with daemon(arguments.gpipe, arguments.device, "push"):
         rate, payload = stream(large, arguments.frames)
     check(payload, large)
     print(f"8 MiB frames: {rate:.2f} GB/s, {rate / max(relayed):.0%} of the better relay")
     print(f"  a relay with one I/O thread carries {relayed[0]:.2f}, and with two {relayed[1]:.2f}")
-    with relay(2):
+    with in_background(run_relay, 2):
         print(f"256 x 256: a round trip through a relay {round_trips(small, zmq.PULL)[0]:.0f} µs")
-    for socket, kind in ("pub", zmq.SUB), ("push", zmq.PULL):
-        with daemon(arguments.gpipe, arguments.device, socket) as status:
-            round_trip, payload = round_trips(small, kind)
-            inside = json.loads(subprocess.check_output(status))["pipelines"][0]["latency_ms"]
+    for is_busy, socket in itertools.product((False, True), ("pub", "push")):
+        with daemon(arguments.gpipe, arguments.device, socket, is_busy) as status:
+            round_trip, payload = round_trips(small, zmq.SUB if socket == "pub" else zmq.PULL)
+            pipelines = json.loads(subprocess.check_output(status))["pipelines"]
         check(payload, small)
-        print(
-            f"  {socket}: inside gpipe {inside['median'] * 1e3:.0f} µs at the median and", end=" "
+        inside = {row["name"]: row["latency_ms"] for row in pipelines}
+        times = ", ".join(
+            f"{key} {inside['p'][key] * 1e3:.0f}" for key in ("median", "p99", "p999")
         )
-        print(
-            f"{inside['p99'] * 1e3:.0f} and {inside['p999'] * 1e3:.0f} at the 99th and 99.9th",
-            end=" ",
-        )
-        print(f"percentiles; a round trip {round_trip:.0f}")
+        beside = f", beside frames of {inside['heavy']['median']:.0f} ms" if is_busy else ""
+        print(f"  {socket}{beside}: inside gpipe, in µs, {times}; a round trip {round_trip:.0f}")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,12 @@
 static void search(const void *data, size_t begin, size_t end, int worker) {
     const GpDeadBandsArgs *args = data;
     const GpPixels *pixels = &args->pixels;
-    int unseen[GP_MAX_BANDS], count = pixels->dtype == GP_FLOAT32 ? pixels->bands : 0;
+    int unseen[GP_MAX_BANDS], count = gp_pixels_may_be_nan(pixels) ? pixels->bands : 0;
     for (int band = 0; band < count; band++)
         unseen[band] = band;
     for (size_t pixel = 0; count > 0 && pixel < pixels->count; pixel++) {
-        const float *spectrum = (const float *)pixels->data + pixel * (size_t)pixels->stored_bands;
         for (int i = count - 1; i >= 0; i--)
-            if (gp_is_finite(spectrum[gp_stored_band(pixels, unseen[i])]))
+            if (gp_is_finite(gp_pixel_value(pixels, pixel, gp_stored_band(pixels, unseen[i]))))
                 unseen[i] = unseen[--count];
     }
     memset(args->dead, 0, gp_dead_bands_bytes(pixels->bands));

@@ -235,6 +235,36 @@ CPU_VECTORIZED static void match_batch(const void *data, size_t begin, size_t en
     }
 }
 
+/* Gathers the spectra of a planar cube's pixels [begin, end), a few neighbours at a time. */
+GP_PORTABLE void load_planes(const GpPixels *pixels, size_t begin, size_t end, float *out) {
+    enum { RUN = 32 };
+    size_t bands = (size_t)pixels->bands, period = pixels->period;
+    size_t apart = pixels->inner > 1 ? 1 : (size_t)pixels->stored_bands;
+    for (size_t pixel = begin, run; pixel < end; pixel += run, out += run * bands) {
+        run = MIN(end - pixel, RUN);
+        run = pixels->inner > 1 ? MIN(run, pixels->inner - pixel % pixels->inner) : run;
+        run = period > 1 ? MIN(run, period - pixel % period) : run;
+        size_t first = gp_pixel_offset(pixels, (unsigned)pixel), place = pixel % period;
+        for (size_t band = 0; band < bands; band++) {
+            size_t stored = (size_t)gp_stored_band(pixels, (int)band),
+                   at = first + stored * pixels->inner;
+            float row[RUN];
+            for (size_t i = 0; i < run; i++)
+                row[i] = pixels->dtype == GP_INT16
+                             ? (float)((const int16_t *)pixels->data)[at + i * apart]
+                         : pixels->dtype == GP_UINT16
+                             ? (float)((const uint16_t *)pixels->data)[at + i * apart]
+                             : ((const float *)pixels->data)[at + i * apart];
+            for (size_t i = 0; pixels->scalings && i < run; i++) {
+                GpScaling own = pixels->scalings[stored * period + place + (period > 1) * i];
+                row[i] = (row[i] - own.offset) * own.gain;
+            }
+            for (size_t i = 0; i < run; i++)
+                out[i * bands + band] = row[i];
+        }
+    }
+}
+
 CPU_VECTORIZED static void search_batch(const void *data, size_t begin, size_t end, int worker) {
     const GpNearestArgs *args = data;
     const Search *search = (const Search *)args->search;
@@ -246,8 +276,12 @@ CPU_VECTORIZED static void search_batch(const void *data, size_t begin, size_t e
     bool valid[MOST_BATCH];
     if (begin >= end || args->pixels.bands != spec.bands) /* for static analysis */
         return;
+    bool gathers = args->pixels.inner > 1 || args->pixels.scalings;
+    if (gathers)
+        load_planes(&args->pixels, begin, end, units);
     for (size_t i = 0; i < end - begin; i++) {
-        valid[i] = cpu_load_pixel(&args->pixels, begin + i, units + i * bands) &&
+        valid[i] = (gathers ? cpu_check_pixel(&args->pixels, units + i * bands)
+                            : cpu_load_pixel(&args->pixels, begin + i, units + i * bands)) &&
                    normalise(units + i * bands, spec.bands);
         if (!valid[i])
             memset(units + i * bands, 0, bands * sizeof *units);

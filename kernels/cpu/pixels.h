@@ -17,14 +17,8 @@
     } while (0)
 
 /* Returns whether all the bands are finite, but for dead ones. Those are then finite too. */
-GP_PORTABLE bool cpu_load_pixel(const GpPixels *pixels, size_t pixel, float *restrict out) {
+GP_PORTABLE bool cpu_check_pixel(const GpPixels *pixels, float *out) {
     int bands = pixels->bands, missing = 0;
-    if (pixels->dtype == GP_INT16)
-        CPU_LOAD_BANDS(int16_t);
-    else if (pixels->dtype == GP_UINT16)
-        CPU_LOAD_BANDS(uint16_t);
-    else
-        CPU_LOAD_BANDS(float);
     for (int band = 0; band < bands; band++)
         missing |= !gp_is_finite(out[band]);
     if (!missing || !gp_has_dead_bands(pixels))
@@ -35,6 +29,18 @@ GP_PORTABLE bool cpu_load_pixel(const GpPixels *pixels, size_t pixel, float *res
         missing |= !gp_is_finite(out[band]);
     }
     return !missing;
+}
+
+/* Returns as cpu_check_pixel does. */
+GP_PORTABLE bool cpu_load_pixel(const GpPixels *pixels, size_t pixel, float *restrict out) {
+    int bands = pixels->bands;
+    if (pixels->dtype == GP_INT16)
+        CPU_LOAD_BANDS(int16_t);
+    else if (pixels->dtype == GP_UINT16)
+        CPU_LOAD_BANDS(uint16_t);
+    else
+        CPU_LOAD_BANDS(float);
+    return cpu_check_pixel(pixels, out);
 }
 
 /* Floats in a batch of spectra, which lives on a worker's stack. */

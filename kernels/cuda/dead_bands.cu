@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(THREADS) search(const __grid_constant__ GpDead
     int stored = gp_stored_band(&pixels, int(blockIdx.x));
     auto has_value = [&](size_t step) {
         size_t pixel = min(threadIdx.x * run + step, pixels.count - 1);
-        return gp_is_finite(spectrum_of<float>(pixels, pixel)[stored]);
+        return gp_is_finite(gp_pixel_value(&pixels, pixel, stored));
     };
     bool is_alive = __syncthreads_or(has_value(0));
     for (size_t step = 1; !is_alive && step < run; step += BATCH) {
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(THREADS) search(const __grid_constant__ GpDead
 // By one warp. Integers have no dead bands, and have not been searched.
 __global__ void store(const __grid_constant__ GpDeadBandsArgs args) {
     int count = 0, bands = args.pixels.bands;
-    for (int band = threadIdx.x; args.pixels.dtype == GP_FLOAT32 && band < bands; band += 32)
+    for (int band = threadIdx.x; gp_pixels_may_be_nan(&args.pixels) && band < bands; band += 32)
         count += args.dead[band];
     count = warp_sum(count);
     for (int index = threadIdx.x; index <= bands; index += 32)
@@ -43,7 +43,7 @@ __global__ void store(const __grid_constant__ GpDeadBandsArgs args) {
 } // namespace
 
 bool cuda_dead_bands(GpStream *stream, const GpDeadBandsArgs *args, GError **error) {
-    return (args->pixels.dtype != GP_FLOAT32 ||
+    return (!gp_pixels_may_be_nan(&args->pixels) ||
             launch(stream, search, {size_t(args->pixels.bands), THREADS}, error, *args)) &&
            launch(stream, store, {1, 32}, error, *args);
 }

@@ -1,34 +1,39 @@
 // The leading eigenvectors of a matrix that tridiagonal.cuh has reduced, by one block: Sturm counts
 // for the eigenvalues, inverse iteration for their vectors, and then the reflections undone.
+//
+// Reflections are the Lanczos process, so the leading vectors usually lie within the first few
+// rows that they reduce. The solver can work on those alone, and then proves that they suffice.
 #pragma once
 
 #include "kernels/cuda/tridiagonal.cuh"
 
 struct Eigensolver {
-    static constexpr int THREADS = Tridiagonal::THREADS, WARPS = THREADS / 32;
+    static constexpr int THREADS = Tridiagonal::THREADS, WARPS = THREADS / 32, HELD = 16;
 
     static __host__ __device__ size_t room_needed(int n, int wanted) {
         return size_t(n) * (3 + 4 * wanted) + wanted;
     }
 
-    int n, wanted;
-    const double *matrix; // the reflections
-    double *room;         // it starts with the three rows of Tridiagonal::result
-    int t = threadIdx.x, lane = t % 32, warp = t / 32;
-    double *diagonal = room, *beside = room + n, *scales = room + 2 * n;
-    double *vectors = room + 3 * n; // wanted x n, and three times as much room after them
-    double *values = vectors + size_t(4 * wanted) * n; // descending
+    int bands, skipped, wanted; // the first `skipped` rows are not reduced
+    const double *matrix;       // the reflections
+    double *room;               // it starts with the three rows of Tridiagonal::result
+    int n = bands - skipped, t = threadIdx.x, lane = t % 32, warp = t / 32;
+    double *diagonal = room + skipped, *beside = diagonal + bands, *scales = room + 2 * bands;
+    double *vectors = room + 3 * bands; // wanted x bands, and three times as much room after them
+    double *values = vectors + size_t(4 * wanted) * bands; // descending
 
-    // It ends with a block-wide barrier.
-    __device__ __forceinline__ void solve() const {
+    // Returns whether the result holds for the whole matrix. It ends with a block-wide barrier.
+    __device__ __forceinline__ bool solve() const {
         double bound = 0;
         for (int i = t; i < n; i += THREADS)
             bound = fmax(bound, fabs(diagonal[i]) + 2 * fabs(beside[i]));
         bound = 2 * block_greatest(bound) + 1e-10;
         for (int k = warp; k < wanted; k += WARPS)
             find_value(k, bound);
-        for (size_t i = t; i < size_t(wanted) * n; i += THREADS)
-            vectors[i] = scrambled(i);
+        if (skipped > 0 && !has_leading_values(bound))
+            return false;
+        for (int i = t; i < wanted * bands; i += THREADS)
+            vectors[i] = i % bands < skipped ? 0 : scrambled(i);
         __syncthreads();
         for (int round = 0; round < 3; round++) {
             for (int k = t; round < 2 && k < wanted; k += THREADS)
@@ -36,15 +41,41 @@ struct Eigensolver {
             __syncthreads();
             orthonormalise();
         }
+        bool has_residual = false;
+        for (int k = t; skipped > 0 && k < wanted; k += THREADS)
+            has_residual |= !(fabs(beside[-1] * vector(k)[0]) <= 1e-13 * bound);
+        if (__syncthreads_or(has_residual))
+            return false;
         for (int k = warp; k < wanted; k += WARPS)
-            reflect_back(vectors + size_t(k) * n);
+            bands <= 32 * HELD ? reflect_back_in_registers(vectors + size_t(k) * bands)
+                               : reflect_back(vectors + size_t(k) * bands);
         __syncthreads();
+        return true;
     }
 
   private:
-    // The eigenvalues below `trial`, as the changes of sign along the leading minors.
-    __device__ __forceinline__ int count_below(double trial) const {
-        double minor = diagonal[0] - trial, earlier = 1;
+    __device__ __forceinline__ double *vector(int k) const {
+        return vectors + size_t(k) * bands + skipped;
+    }
+
+    // Whether the skipped rows can hide no value above the least that is wanted. Above their norm,
+    // they act at most as the addition to the first entry that is made here.
+    __device__ __forceinline__ bool has_leading_values(double bound) const {
+        double squares = 0;
+        for (int i = warp; i < skipped; i += WARPS)
+#pragma unroll 16
+            for (int j = lane; j < skipped; j += 32)
+                squares += matrix[size_t(i) * bands + j] * matrix[size_t(i) * bands + j];
+        double norm = sqrt(block_combine(squares, [](double a, double b) { return a + b; })),
+               trial = values[wanted - 1] + 1e-12 * bound,
+               added = beside[-1] * beside[-1] / (trial - norm);
+        return trial > norm && count_below(trial, added) == count_below(trial);
+    }
+
+    // The eigenvalues below `trial`, as the changes of sign along the leading minors, with `added`
+    // to the first entry.
+    __device__ __forceinline__ int count_below(double trial, double added = 0) const {
+        double minor = diagonal[0] + added - trial, earlier = 1;
         int below = signbit(minor);
         for (int first = 1; first < n; first += 4) {
 #pragma unroll
@@ -83,8 +114,8 @@ struct Eigensolver {
     // By a thread, with pivoting. The shift is a little above the eigenvalue, so that the vectors
     // of equal ones grow alike and stay apart.
     __device__ __forceinline__ void iterate(int k, double bound) const {
-        double *__restrict__ x = vectors + size_t(k) * n;
-        double *__restrict__ rows = vectors + size_t(wanted + 3 * k) * n; // of the upper factor
+        double *__restrict__ x = vector(k);
+        double *__restrict__ rows = vectors + size_t(wanted + 3 * k) * bands; // of the upper factor
         double shift = values[k] + 1e-14 * bound, least = 1e-20 * bound;
         double own[] = {diagonal[0] - shift, beside[0], 0, x[0]};
 #pragma unroll 4
@@ -132,7 +163,7 @@ struct Eigensolver {
 
     __device__ __forceinline__ void orthonormalise() const {
         for (int k = 0; k < wanted; k++) {
-            double *unit = vectors + size_t(k) * n;
+            double *unit = vector(k);
             if (warp == k % WARPS) {
                 double inverse = rsqrt(dot(unit, unit, n));
                 for (int j = lane; j < n; j += 32)
@@ -140,16 +171,48 @@ struct Eigensolver {
             }
             __syncthreads();
             for (int later = warp; later < wanted; later += WARPS)
-                if (double *x = vectors + size_t(later) * n; later > k)
+                if (double *x = vector(later); later > k)
                     subtract(x, dot(x, unit, n), unit, n);
         }
     }
 
+    __device__ __forceinline__ void prefetch_reflection(int m) const {
+        for (int j = 16 * lane; m < bands && j < m; j += 16 * 32)
+            asm volatile("prefetch.global.L1 [%0];" ::"l"(matrix + size_t(m) * bands + j));
+    }
+
+    // Each reflection is loaded while the one before is applied.
+    __device__ __forceinline__ void reflect_back_in_registers(double *x) const {
+        double own[HELD], next[HELD];
+        auto load = [&](double *to, const double *from, int count) {
+#pragma unroll
+            for (int i = 0; i < HELD; i++)
+                to[i] = lane + 32 * i < count ? from[lane + 32 * i] : 0;
+        };
+        load(own, x, bands);
+        load(next, matrix + size_t(skipped + 1) * bands, skipped + 1 < bands ? skipped + 1 : 0);
+        for (int m = skipped + 1; m < bands; m++) {
+            double u[HELD], sums[4] = {};
+            prefetch_reflection(m + 6);
+#pragma unroll
+            for (int i = 0; i < HELD; i++)
+                sums[i % 4] += own[i] * (u[i] = next[i]);
+            load(next, matrix + size_t(m + 1) * bands, m + 1 < bands ? m + 1 : 0);
+            double times = scales[m] * warp_sum(sums[0] + sums[1] + (sums[2] + sums[3]));
+#pragma unroll
+            for (int i = 0; i < HELD; i++)
+                own[i] -= times * u[i];
+        }
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            if (lane + 32 * i < bands)
+                x[lane + 32 * i] = own[i];
+    }
+
     __device__ __forceinline__ void reflect_back(double *x) const {
-        for (int m = 1; m < n; m++) {
-            const double *u = matrix + size_t(m) * n;
-            for (int j = 16 * lane; m + 4 < n && j < m + 4; j += 16 * 32)
-                asm volatile("prefetch.global.L1 [%0];" ::"l"(u + 4 * n + j));
+        for (int m = skipped + 1; m < bands; m++) {
+            const double *u = matrix + size_t(m) * bands;
+            prefetch_reflection(m + 4);
             subtract(x, scales[m] * dot(x, u, m), u, m);
         }
     }

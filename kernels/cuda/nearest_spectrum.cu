@@ -416,6 +416,8 @@ GpPrepared *prepare_search(GpDevice *device, const GpNearestSpec *spec, GError *
 
 GpPrepared *cuda_prepare_nearest_spectrum(GpDevice *device, const GpNearestSpec *spec,
                                           GError **error) {
+    if (spec->is_planar)
+        return prepare_nearest_planar(device, spec, error);
     auto *search = reinterpret_cast<Search *>(prepare_search(device, spec, error));
     if (!search)
         return nullptr;
@@ -428,6 +430,6 @@ bool cuda_nearest_spectrum(GpStream *stream, const GpNearestArgs *args, GError *
     const auto *search = reinterpret_cast<const Search *>(args->search);
     auto *search_live = search->spec.is_euclidean ? search_live_distances : search_live_bands;
     return search->run(stream, args, error) &&
-           (!args->pixels.dead || search->run == search_every_distance ||
+           (!args->pixels.dead || search->spec.is_planar || search->run == search_every_distance ||
             search_live(stream, args, error));
 }

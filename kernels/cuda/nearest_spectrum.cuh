@@ -1,4 +1,4 @@
-// The three ways to find the nearest spectrum, and the second pass for a cube with dead bands.
+// The four ways to find the nearest spectrum, and the second pass for a cube with dead bands.
 #pragma once
 
 #include "kernels/cuda/pixels.cuh"
@@ -16,6 +16,9 @@ struct Search {
 
 // For every angle, or for more bands than the fused kernel has room for.
 GpPrepareNearestSpectrum prepare_nearest_library;
+
+// For a planar cube. It leaves dead bands out itself.
+GpPrepareNearestSpectrum prepare_nearest_planar;
 
 // For distances, with few bands or few references. It leaves dead bands out itself.
 bool prepare_every_distance(Search *search, const GpNearestSpec *spec, GError **error);

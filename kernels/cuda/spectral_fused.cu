@@ -5,7 +5,7 @@
 // first. The half spectrum is stored by columns, so that a quad fills a memory sector.
 //
 // In a volume, the first kernel's work takes three: along y, along z with the gains, and back along
-// y. Only the slices of one period are stored, and the kernel along z repeats them.
+// y. Only the slices and rows of one period are worked on, and the kernels across them repeat them.
 #include "kernels/cuda/shared_fft.cuh"
 #include "kernels/cuda/spectral_filter.cuh"
 
@@ -22,11 +22,17 @@ struct Plane {
     SharedFft along_x, along_y, along_z;
     int quads, y_lines, z_lines; // of a block; the last is a power of two
     int columns, pitch;          // of a slice's spectrum
+    int period, rows;            // along y, and that rounded up to whole blocks
     const ushort2 *places;       // for each column, of its frequency and the opposite one in a line
     const float2 *gains;         // for each block that applies them, in gain_position's order
 
     __host__ __device__ size_t points() const {
         return size_t(columns) * pitch;
+    }
+
+    // The row of the period that a column has at y.
+    __device__ __forceinline__ int fold(int y) const {
+        return gp_spectral_fold(y, period, along_y.length);
     }
 };
 
@@ -35,8 +41,8 @@ enum class Step { LOAD, DIVIDE, CORRECT, NOTHING };
 // The images that Richardson-Lucy keeps have the rows of a quad interleaved.
 struct RowWork {
     Step step;
-    const float2 *from; // the spectrum to start from, unless the step is LOAD
-    float2 *to;         // the spectrum to leave, or null to store the result
+    float2 *spectrum;
+    bool is_last; // it stores the result, and leaves no spectrum
     const float *in;
     float *out;
     float4 *observed, *estimate;
@@ -53,7 +59,7 @@ struct Quad {
     int z, quad;
     int top = quad * ROWS, apart = plane.along_x.line_pitch();
     size_t start =
-        (size_t(z) * (plane.pitch / ROWS) + quad) * l.transform.x; // in the interleaved images
+        (size_t(z) * (plane.rows / ROWS) + quad) * l.transform.x; // in the interleaved images
 
     __device__ __forceinline__ float4 get(int x) const {
         const float2 *first = shared + plane.along_x.place(x);
@@ -179,7 +185,7 @@ struct Quad {
     // neighbouring lines. Parting doubles them.
     __device__ __forceinline__ void part() const {
         const float2 *line = shared + own_line() * apart;
-        float2 *to = work.to + z * plane.points() + top + own_line() * 2;
+        float2 *to = work.spectrum + z * plane.points() + top + own_line() * 2;
         block_map<4>(
             2 * plane.quads * plane.columns,
             [&](int i) { return __ldg(plane.places + column_of(i)); },
@@ -190,24 +196,13 @@ struct Quad {
             });
     }
 
-    // A row past the period takes the row that it repeats.
     __device__ __forceinline__ void join() const {
-        auto row = [&](int j) {
-            int y = top + own_line() * 2 + j;
-            return y < l.transform.y && work.observed
-                       ? gp_spectral_fold(y, l.period.y, l.transform.y)
-                       : y;
-        };
-        int a = row(0), b = row(1);
         float2 *line = shared + own_line() * apart;
-        const float2 *spectrum = work.from + z * plane.points();
+        const float2 *from = work.spectrum + z * plane.points() + top + own_line() * 2;
         block_map<6>(
             2 * plane.quads * plane.columns,
             [&](int i) {
-                const float2 *column = spectrum + size_t(column_of(i)) * plane.pitch;
-                return a % 2 == 0 && b == a + 1
-                           ? *reinterpret_cast<const float4 *>(column + a)
-                           : float4{column[a].x, column[a].y, column[b].x, column[b].y};
+                return *reinterpret_cast<const float4 *>(from + size_t(column_of(i)) * plane.pitch);
             },
             [&](int i, float4 rows) {
                 ushort2 places = __ldg(plane.places + column_of(i));
@@ -221,7 +216,7 @@ __global__ void __launch_bounds__(SharedFft::MOST_THREADS)
     filter_rows(const __grid_constant__ GpSpectralLayout l, const __grid_constant__ Plane plane,
                 const __grid_constant__ RowWork work) {
     extern __shared__ float2 shared[];
-    unsigned blocks = plane.pitch / ROWS / plane.quads, z = blockIdx.x / blocks;
+    unsigned blocks = plane.rows / ROWS / plane.quads, z = blockIdx.x / blocks;
     auto quad = [&](int i) {
         return Quad{l,      plane,
                     work,   shared + 2 * i * plane.along_x.line_pitch(),
@@ -242,7 +237,7 @@ __global__ void __launch_bounds__(SharedFft::MOST_THREADS)
         for (int i = 0; work.step != Step::NOTHING && i < plane.quads; i++)
             quad(i).iterate();
     }
-    if (work.to) {
+    if (!work.is_last) {
         plane.along_x.run<FORWARD>(shared, 2 * plane.quads);
         quad(0).part();
     } else {
@@ -258,12 +253,12 @@ __global__ void __launch_bounds__(SharedFft::MOST_THREADS)
     const SharedFft &fft = plane.along_y;
     float2 *column = spectrum + size_t(blockIdx.x) * plane.pitch;
     const float2 *gains = plane.gains + size_t(blockIdx.x) * fft.length;
-    fft.load(shared, fft.length, [=](int y) { return column + y; });
+    fft.load(shared, fft.length, [&](int y) { return column + plane.fold(y); });
     prefetch_all(gains, fft.length);
     fft.filter(shared, gains, sign);
 #pragma unroll 4
-    for (int y = threadIdx.x; y < fft.length; y += blockDim.x)
-        column[y] = shared[fft.place(y)];
+    for (int y = threadIdx.x; y < min(fft.length, plane.rows); y += blockDim.x)
+        column[y] = shared[fft.place(plane.fold(y))];
 }
 
 // In place, for `count` columns. The spectrum stays in the order that the transform leaves.
@@ -279,16 +274,20 @@ __global__ void __launch_bounds__(SharedFft::MOST_THREADS)
 #pragma unroll 4
         for (int i = threadIdx.x; i < lines * fft.length; i += blockDim.x) {
             int line = fft.by_length.into(i), y = i - line * fft.length;
-            move(shared + line * fft.line_pitch() + fft.place(y), columns + line * plane.pitch + y);
+            move(shared + line * fft.line_pitch(), columns + line * plane.pitch, y);
         }
     };
-    each_point([](float2 *own, const float2 *stored) {
-        __pipeline_memcpy_async(own, stored, sizeof *own);
+    each_point([&](float2 *own, const float2 *stored, int y) {
+        __pipeline_memcpy_async(own + fft.place(y), stored + (D == FORWARD ? plane.fold(y) : y),
+                                sizeof *own);
     });
     __pipeline_commit();
     __pipeline_wait_prior(0);
     fft.run<D>(shared, lines);
-    each_point([](const float2 *own, float2 *stored) { *stored = *own; });
+    each_point([&](const float2 *own, float2 *stored, int y) {
+        if (D == FORWARD || y < plane.rows)
+            stored[y] = own[fft.place(D == FORWARD ? y : plane.fold(y))];
+    });
 }
 
 // A block takes the lines along z through neighbouring points of a slice.
@@ -317,25 +316,20 @@ __global__ void __launch_bounds__(SharedFft::MOST_THREADS)
         stored[z * apart] = own[fft.place(z)];
 }
 
-// Scratch holds the spectrum. Richardson-Lucy adds its two or three images, and a second spectrum
-// if rows repeat, since a block then reads the rows of another.
+// Scratch holds the spectrum. Richardson-Lucy adds its two or three images.
 struct PlaneFilter {
     SpectralFilter common;
     Plane plane;
+    Grid rows, columns;
 
     size_t spectrum_bytes() const {
         return gp_round_up(common.layout.period.z * plane.points() * sizeof(float2), GP_ALIGNMENT);
     }
 
     size_t image_bytes() const {
-        return gp_round_up(size_t(plane.along_x.length) * plane.pitch * common.layout.period.z *
+        return gp_round_up(size_t(plane.along_x.length) * plane.rows * common.layout.period.z *
                                sizeof(float),
                            GP_ALIGNMENT);
-    }
-
-    int spectra() const {
-        const GpSpectralLayout &l = common.layout;
-        return l.method == GP_RICHARDSON_LUCY && l.period.y < l.transform.y ? 2 : 1;
     }
 
     bool is_volume() const {
@@ -404,12 +398,10 @@ bool PlaneFilter::upload_tables(const GpSpectralSpec *spec, GError **error) {
 bool PlaneFilter::apply_gains(GpStream *stream, float2 *spectrum, float sign,
                               GError **error) const {
     if (!is_volume())
-        return launch(stream, filter_columns, plane.along_y.grid(plane.columns, 1), error, plane,
-                      spectrum, sign);
+        return launch(stream, filter_columns, columns, error, plane, spectrum, sign);
     int period = common.layout.period.z;
     unsigned count = unsigned(period) * plane.columns;
-    Grid columns = plane.along_y.grid(gp_divide_up(count, plane.y_lines), plane.y_lines),
-         depths = plane.along_z.grid(gp_divide_up(plane.points(), plane.z_lines), plane.z_lines);
+    Grid depths = plane.along_z.grid(gp_divide_up(plane.points(), plane.z_lines), plane.z_lines);
     depths.threads.x = gp_round_up(depths.threads.x, plane.z_lines);
     return launch(stream, transform_columns<FORWARD>, columns, error, plane, spectrum, count) &&
            launch(stream, filter_depths, depths, error, plane, period, spectrum, sign) &&
@@ -421,32 +413,49 @@ bool run(GpStream *stream, const GpSpectralArgs &args, SpectralFlags *flags, GEr
     const GpSpectralLayout &l = filter->common.layout;
     const Plane &plane = filter->plane;
     auto *scratch = static_cast<char *>(args.scratch);
-    auto spectrum = [&](int turn) {
-        return reinterpret_cast<float2 *>(scratch +
-                                          turn % filter->spectra() * filter->spectrum_bytes());
-    };
-    RowWork work = {Step::LOAD, nullptr, spectrum(0), args.in,
-                    args.out,   nullptr, nullptr,     &flags->any_missing};
+    RowWork work = {.step = Step::LOAD,
+                    .spectrum = reinterpret_cast<float2 *>(scratch),
+                    .in = args.in,
+                    .out = args.out,
+                    .any_missing = &flags->any_missing};
     bool iterative = l.method == GP_RICHARDSON_LUCY;
     if (iterative) {
-        char *images = scratch + filter->spectra() * filter->spectrum_bytes();
+        char *images = scratch + filter->spectrum_bytes();
         work.observed = reinterpret_cast<float4 *>(images);
         work.estimate = reinterpret_cast<float4 *>(images + filter->image_bytes());
         work.latest = reinterpret_cast<float4 *>(images + 2 * filter->image_bytes());
     }
-    Grid rows =
-        plane.along_x.grid(size_t(plane.pitch / ROWS / plane.quads) * l.period.z, 2 * plane.quads);
-    bool ok = launch(stream, filter_rows, rows, error, l, plane, work);
+    bool ok = launch(stream, filter_rows, filter->rows, error, l, plane, work);
     for (int turn = 0, turns = iterative ? 2 * l.iterations : 1; ok && turn < turns; turn++) {
         work.step = !iterative ? Step::NOTHING : turn % 2 ? Step::CORRECT : Step::DIVIDE;
         bool extrapolates = work.step == Step::CORRECT && gp_lucy_extrapolates(&l, turn / 2);
         work.earlier = !extrapolates ? nullptr : turn == 1 ? work.estimate : work.latest;
-        work.from = spectrum(turn);
-        work.to = turn + 1 < turns ? spectrum(turn + 1) : nullptr;
-        ok = filter->apply_gains(stream, spectrum(turn), turn % 2 ? -1.0F : 1.0F, error) &&
-             launch(stream, filter_rows, rows, error, l, plane, work);
+        work.is_last = turn + 1 == turns;
+        ok = filter->apply_gains(stream, work.spectrum, turn % 2 ? -1.0F : 1.0F, error) &&
+             launch(stream, filter_rows, filter->rows, error, l, plane, work);
     }
     return ok;
+}
+
+// A small image has few blocks for each multiprocessor, and a last wave that is nearly empty takes
+// as long as a full one. Blocks with fewer threads are a little slower, but may need a wave less.
+template <class Kernel>
+bool fit_waves(GpDevice *device, Kernel kernel, Grid &grid, GError **error) {
+    constexpr size_t FEW_WAVES = 4;
+    double least = INFINITY, most = grid.threads.x;
+    if (!allow_all_shared_bytes(device, kernel, error))
+        return false;
+    for (Grid trial = grid; trial.threads.x > 0.55 * most; trial.threads.x -= 32) {
+        unsigned resident = 0;
+        if (!count_resident_blocks(device, kernel, trial, &resident, error))
+            return false;
+        size_t waves = gp_divide_up(grid.blocks, std::max(resident, 1U));
+        if (double cost = double(waves) * (1 + most / trial.threads.x); cost < least)
+            least = cost, grid = trial;
+        if (waves > FEW_WAVES)
+            break;
+    }
+    return true;
 }
 
 } // namespace
@@ -468,11 +477,19 @@ GpPrepared *prepare_spectral_fused(GpDevice *device, const GpSpectralSpec *spec,
         return nullptr;
     plane.columns = gp_spectrum_extent(size).x;
     plane.pitch = int(gp_round_up(size.y, ROWS * plane.quads));
+    plane.period = layout.period.y;
+    plane.rows = int(gp_round_up(plane.period, ROWS * plane.quads));
     auto *filter = new_prepared<PlaneFilter>(device);
     GpPrepared *base = &filter->common.base;
-    *filter = {{*base, layout, run}, plane};
+    *filter = {
+        {*base, layout, run},
+        plane,
+        plane.along_x.grid(size_t(plane.rows / ROWS / plane.quads) * layout.period.z,
+                           2 * plane.quads),
+        plane.along_y.grid(gp_divide_up(size_t(layout.period.z) * plane.columns, plane.y_lines),
+                           plane.y_lines)};
     base->scratch_bytes =
-        filter->spectra() * filter->spectrum_bytes() +
+        filter->spectrum_bytes() +
         (spec->method == GP_RICHARDSON_LUCY ? (2 + spec->accelerates) * filter->image_bytes() : 0);
     return keep_if(filter->upload_tables(spec, error) &&
                        filter->plane.along_x.upload_twiddles(base, error) &&
@@ -481,7 +498,7 @@ GpPrepared *prepare_spectral_fused(GpDevice *device, const GpSpectralSpec *spec,
                        allow_all_shared_bytes(device, transform_columns<FORWARD>, error) &&
                        allow_all_shared_bytes(device, transform_columns<INVERSE>, error) &&
                        allow_all_shared_bytes(device, filter_depths, error) &&
-                       allow_all_shared_bytes(device, filter_rows, error) &&
-                       allow_all_shared_bytes(device, filter_columns, error),
+                       fit_waves(device, filter_rows, filter->rows, error) &&
+                       (size.z > 1 || fit_waves(device, filter_columns, filter->columns, error)),
                    filter);
 }

@@ -32,6 +32,32 @@ __device__ __forceinline__ void multiply_add(uint4 left, uint2 right, float (&su
 #endif
 }
 
+// A float as the sum of two TF32 values, to 22 bits.
+struct Split {
+    unsigned high, low;
+};
+
+__device__ __forceinline__ Split split(float value) {
+    unsigned high = (__float_as_uint(value) + 0x1000) & 0xffffe000;
+    return {high, __float_as_uint(value - __uint_as_float(high))};
+}
+
+// The product of 16 x 8 and 8 x 8 floats, from sm_80 on. The four lanes with one g share the left
+// factor's row g in `upper` and its row g + 8 in `lower`, and the right factor's column g.
+__device__ __forceinline__ void multiply_add(const Split *upper, const Split *lower,
+                                             const Split *right, float (&sums)[4]) {
+#if __CUDA_ARCH__ >= 800
+    auto add = [&](unsigned Split::*left_part, unsigned Split::*right_part) {
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+            "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+            : "r"(upper[0].*left_part), "r"(lower[0].*left_part), "r"(upper[1].*left_part),
+              "r"(lower[1].*left_part), "r"(right[0].*right_part), "r"(right[1].*right_part));
+    };
+    add(&Split::low, &Split::high), add(&Split::high, &Split::low), add(&Split::high, &Split::high);
+#endif
+}
+
 // Four 8 x 8 matrices of 16-bit values from shared memory, where lane i gives the address of row
 // i % 8 of matrix i / 8. A lane gets rows 2q and 2q + 1 of column g of each.
 __device__ __forceinline__ uint4 load_columns(const uint16_t *own) {

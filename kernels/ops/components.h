@@ -53,7 +53,7 @@ typedef struct {
 typedef bool GpComponents(GpStream *stream, const GpComponentsArgs *args, GError **error);
 
 GP_PORTABLE size_t gp_components_scratch_bytes(size_t used_bands, size_t components) {
-    return (used_bands + 1) * (used_bands + 4 * components + 8) * sizeof(double);
+    return (used_bands + 1) * (2 * used_bands + 4 * components + 8) * sizeof(double);
 }
 
 /* The rest is for back ends. */

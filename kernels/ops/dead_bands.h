@@ -1,6 +1,7 @@
 /* Finds the dead bands of a cube: those in use that have no finite value in any pixel, while
  * others have. A band's search ends at its first finite value, so a cube without any costs next to
- * nothing. The result stays on the device, as GpPixels.dead for later operations. */
+ * nothing. The result stays on the device, as GpPixels.dead for later operations. It reads planar
+ * cubes too. */
 #pragma once
 
 #include "kernels/ops/pixels.h"

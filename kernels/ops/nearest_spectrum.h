@@ -17,7 +17,15 @@ typedef struct {
     /* For distances: a power of two by which the library has been multiplied, and the pixels will
      * be, so that squares stay within float32's range. */
     float scale;
+    bool is_planar; /* the cube is; then only the nearest angle is found, within the limits below */
 } GpNearestSpec;
+
+enum {
+    GP_MOST_PLANAR_BANDS = 512,
+    GP_MOST_PLANAR_REFERENCES = 64,
+    GP_MOST_PLANAR_PIXELS = 1 << 29,
+    GP_MOST_PLANAR_SLAB = 1 << 30, /* stored bands x GpPixels.inner */
+};
 
 typedef struct {
     GpPrepared *search;

@@ -7,13 +7,26 @@
 /* Below this the inverse filter would amplify nothing but rounding. */
 static const double LEAST_RESPONSE = 1e-6;
 
-static int fast_length(int length) {
-    int rest = length;
+static bool has_small_factors(int length) {
     for (int factor = 2; factor <= 7; factor++)
-        while (rest % factor == 0)
-            rest /= factor;
-    return rest == 1 && (length % 2 == 0 || length < 64) ? length
-                                                         : (int)gp_fast_fft_length((size_t)length);
+        while (length % factor == 0)
+            length /= factor;
+    return length == 1;
+}
+
+static int fast_length(int length) {
+    return has_small_factors(length) && (length % 2 == 0 || length < 64)
+               ? length
+               : (int)gp_fast_fft_length((size_t)length);
+}
+
+/* A tighter choice, for lengths that do not affect the result. */
+static int least_fast_length(int length) {
+    int fast = fast_length(length);
+    for (int trial = (int)gp_round_up((size_t)length, 8); trial < fast - fast / 32; trial += 8)
+        if (has_small_factors(trial) && trial % 49 != 0)
+            return trial;
+    return fast;
 }
 
 static void lay_out_axis(const GpSpectralSpec *spec, int size, int kernel, int *lead, int *period,
@@ -27,7 +40,7 @@ static void lay_out_axis(const GpSpectralSpec *spec, int size, int kernel, int *
     /* Iterations reach no further than the kernel, so with that much repeated they are exact.
      * An inverse filter reaches everywhere, so its period must be the transform's. */
     if (spec->method == GP_RICHARDSON_LUCY)
-        *transform = fast_length(*period + kernel);
+        *transform = least_fast_length(*period + kernel);
     else if (wraps)
         *transform = *period;
     else

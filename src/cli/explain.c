@@ -31,7 +31,7 @@ static void count_bytes(const GpPlan *plan, const GpLaunch *launch, double *read
     }
     const GpStep *step = gp_plan_step(plan, launch->step);
     for (int i = 0; i < step->stage->config.inputs; i++)
-        *read += (double)gp_plan_value(plan, step->in[i])->bytes;
+        *read += (double)gp_plan_value(plan, gp_step_loads(step, i))->bytes;
     for (int i = 0; i < gp_stage_output_count(step->stage->type); i++)
         *written +=
             step->stage->wanted[i] ? (double)gp_plan_value(plan, step->first_out + i)->bytes : 0;

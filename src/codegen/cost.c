@@ -117,6 +117,53 @@ static void add_tile_reads(const GpKernelIr *kernel, const GpPhase *phase, int t
     cost->cache += 4 * cells;
 }
 
+/* A comparison of a tile's cells, as its pattern and its place. The pattern is 0 for other nodes.
+ */
+typedef struct {
+    uint64_t pattern;
+    int64_t place;
+} Comparison;
+
+static uint64_t mix_bits(uint64_t a, uint64_t b) {
+    a = (a ^ a >> 31) * 0x9e3779b97f4a7c15 + b;
+    return (a ^ a >> 29) * 0xbf58476d1ce4e5b9 | 1;
+}
+
+/* Offsets along the axes as one number, so that they can be added. */
+static int64_t place_of(int axis, int64_t offset) {
+    return offset * ((int64_t)1 << 7 * axis);
+}
+
+/* In a sorting network, neighbouring values need many of the same comparisons. Returns how many of
+ * a thread's are such repeats, which the compiler removes. */
+static int count_repeated_comparisons(const GpKernelIr *kernel, const GpPhase *phase) {
+    int run = phase->work.run, values = run * phase->work.repeats, repeated = 0;
+    g_autofree Comparison *of = g_new0(Comparison, kernel->scalars->nodes->len);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < phase->nodes->len; i++) {
+        const GpIrNode *node = gp_phase_node(kernel, phase, i);
+        Comparison *own = &of[g_array_index(phase->nodes, GpIr, i)], a = of[node->args[0]],
+                   b = of[node->args[1]];
+        if (node->op == GP_IR_TILE_READ) {
+            own->pattern = mix_bits((uint64_t)node->index, 0);
+            GP_FOR_AXES(axis, node->axes)
+            own->place += place_of(axis, node->along[axis]);
+        }
+        if ((node->op != GP_IR_MIN && node->op != GP_IR_MAX) || !a.pattern || !b.pattern)
+            continue;
+        *own = (Comparison){mix_bits(mix_bits(a.pattern, node->op),
+                                     mix_bits(b.pattern, (uint64_t)(b.place - a.place))),
+                            a.place};
+        for (int j = 0; j < values; j++) {
+            int64_t place = own->place + place_of(phase->order[0], j % run) +
+                            place_of(phase->work.axis, j / run);
+            repeated +=
+                !g_hash_table_add(seen, GSIZE_TO_POINTER(mix_bits(own->pattern, (uint64_t)place)));
+        }
+    }
+    return repeated;
+}
+
 static GpWorkCost cost_on_cpu(const GpKernelIr *kernel, const GpPhase *phase) {
     GpWorkCost cost = {.issue = 2, .values = 1};
     for (guint i = 0; i < phase->nodes->len; i++) {
@@ -145,6 +192,8 @@ GpWorkCost gp_cost_of_work(const GpKernelIr *kernel, const GpPhase *phase) {
             add_load(kernel, phase, i, &cost);
         has_loads |= node->op == GP_IR_LOAD;
     }
+    cost.repeated = phase->reads_tiles ? count_repeated_comparisons(kernel, phase) : 0;
+    cost.issue -= cost.repeated;
     cost.issue += has_loads || is_last ? 4 * phase->work.repeats : 0;
     for (guint i = 0; i < kernel->tiles->len; i++) {
         const GpTile *tile = gp_kernel_tile(kernel, i);

@@ -13,6 +13,7 @@ typedef struct {
     double stores; /* sectors written to the second cache */
     int values;    /* that it computes */
     int registers; /* for loads in flight and results */
+    int repeated;  /* comparisons that its values share, so that they cost nothing */
 } GpWorkCost;
 
 /* For the phase's present `work`. On a CPU it is the cost of one value. */

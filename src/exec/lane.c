@@ -264,7 +264,7 @@ static bool find_inputs(GpLane *lane, const GpStep *step, bool is_held, bool is_
                     (step->is_isolated || !step->stage->shape.is_described);
     *is_fed = true;
     for (int i = 0; i < inputs; i++) {
-        const GpValue *value = gp_plan_value(lane->plan, step->in[i]);
+        const GpValue *value = gp_plan_value(lane->plan, gp_step_loads(step, i));
         bool is_present = gp_lane_has(lane, step->in[i]);
         bool has_memory = gp_plan_value(lane->plan, value->home)->last_use >= 0;
         in[i] = is_present && has_memory ? gp_lane_device_data(lane, value) : NULL;

@@ -52,13 +52,23 @@ int gp_write_all(int fd, const char *data, size_t bytes) {
     return 0;
 }
 
+static bool cut_to_data(GpOutput *output, GError **error) {
+    errno = gp_bulk_end(output->bulk, &output->span, output->fd);
+    return errno == 0 || gp_fail_errno(error, "write", output->path);
+}
+
 bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error) {
     if (output->record)
         return (output->record->len + bytes < output->record->allocated_len ||
                 gp_host_check_room(2 * (output->record->len + bytes), output->path, error)) &&
                g_string_append_len(output->record, data, (gssize)bytes);
-    return gp_write_all(output->fd, data, bytes) == 0 ||
-           gp_fail_errno(error, "write", output->path);
+    if (output->bulk && bytes >= GP_LEAST_BULK_BYTES)
+        errno = gp_bulk_write(output->bulk, &output->span, output->fd, data, bytes);
+    else if (cut_to_data(output, error))
+        errno = gp_write_all(output->fd, data, bytes);
+    else
+        return false;
+    return errno == 0 || gp_fail_errno(error, "write", output->path);
 }
 
 bool gp_output_write_at(GpOutput *output, const void *data, size_t bytes, size_t offset,
@@ -177,7 +187,9 @@ static bool is_same_file(const GpOutput *output, GError **error) {
 }
 
 /* Network file systems report a full disk only at close, so this closes a duplicate descriptor. */
-bool gp_output_flush(const GpOutput *output, bool sync, GError **error) {
+bool gp_output_flush(GpOutput *output, bool sync, GError **error) {
+    if (!cut_to_data(output, error))
+        return false;
     int copy = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
     return (copy >= 0 && close(copy) == 0 && (!sync || fsync(output->fd) == 0)) ||
            gp_fail_errno(error, "write", output->path);
@@ -202,6 +214,7 @@ bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError 
 void gp_output_close(GpOutput *output) {
     if (!output->path)
         return;
+    (void)cut_to_data(output, NULL);
     if (output->temporary)
         unlink(output->temporary);
     close(output->fd);

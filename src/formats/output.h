@@ -2,7 +2,7 @@
  * kill -9 leaves nothing behind. On file systems without O_TMPFILE it is a hidden .part file. */
 #pragma once
 
-#include "util/error.h"
+#include "formats/bulk_write.h"
 
 typedef enum { GP_REPLACE, GP_SKIP, GP_FAIL, GP_NUMBER, GP_VERIFY } GpIfExists;
 
@@ -10,9 +10,11 @@ typedef struct {
     char *path;      /* NULL when closed */
     char *temporary; /* NULL if the file has no name */
     int fd;
-    GString *record; /* for a growing file: the bytes that await gp_output_append */
-    bool is_torn;    /* a failed append left part of a record in the file */
-    int new_folders; /* how many folders were created for it, which a sync must include */
+    GString *record;    /* for a growing file: the bytes that await gp_output_append */
+    bool is_torn;       /* a failed append left part of a record in the file */
+    int new_folders;    /* how many folders were created for it, which a sync must include */
+    GpBulkWriter *bulk; /* the caller's, for large writes, which must be at the end; or NULL */
+    GpBulkSpan span;
 } GpOutput;
 
 /* Opens a new file that will be named `path`, and creates any missing folders. */
@@ -25,7 +27,7 @@ bool gp_output_write_at(GpOutput *output, const void *data, size_t bytes, size_t
 
 /* Reports write errors that the file system has delayed. With `sync`, it also waits for the disk.
  */
-bool gp_output_flush(const GpOutput *output, bool sync, GError **error);
+bool gp_output_flush(GpOutput *output, bool sync, GError **error);
 
 /* Gives the file its name. GP_NUMBER takes the first free one of a.tif, a_1.tif, a_2.tif... and
  * updates `path`. GP_VERIFY keeps a file that is there, and fails unless it is the same. With

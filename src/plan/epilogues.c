@@ -32,7 +32,7 @@ static bool absorb_reader(GpPlan *plan, int index) {
     heavy->first_out = reader->first_out;
     for (GpStep *step = heavy + 1; step <= reader; step++)
         if (step->absorbed_by == index)
-            step->in[0] = step->first_out = heavy->first_out;
+            step->in[0] = step->loaded = step->first_out = heavy->first_out;
     return true;
 }
 

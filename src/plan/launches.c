@@ -47,7 +47,7 @@ static void find_conditions(const Builder *self) {
             differ |= !implies(implied, condition, self->values[step->in[i]].condition);
         step->is_isolated = differ && step->stage->shape.is_described;
         for (int i = 0; step->runs && !is_fused(step) && i < step->stage->config.inputs; i++)
-            self->values[step->in[i]].needs_memory = true;
+            self->values[gp_step_loads(step, i)].needs_memory = true;
         const GpStageTraits *traits = &step->stage->traits;
         bool may_give_none = traits->filters || (traits->is_ordered && !traits->gives_every_frame);
         implied[index + 1] =
@@ -181,7 +181,7 @@ static void use_value(const GpPlan *plan, int index, bool writes) {
 static void add_launch(const GpPlan *plan, int step, int kernel) {
     const GpStep *own = gp_plan_step(plan, step);
     for (int i = 0; !is_fused(own) && i < own->stage->config.inputs; i++)
-        use_value(plan, own->in[i], false);
+        use_value(plan, gp_step_loads(own, i), false);
     for (int i = 0; kernel < 0 && i < output_count(own); i++)
         if (own->stage->wanted[i])
             use_value(plan, own->first_out + i, true);
@@ -252,6 +252,13 @@ static void share_time(const GpPlan *plan, const GpLaunch *launch) {
     if (launch->kernel >= 0) {
         weigh_arithmetic(gp_program_kernel(plan->program, launch->kernel), weights);
         add_steps_behind(plan, launch->step, weights);
+    }
+    const GpStep *own = gp_plan_step(plan, launch->step);
+    for (int index = launch->step, value = own->in[0]; value != own->loaded; index--) {
+        if (gp_plan_step(plan, index)->first_out == value) {
+            weights[index] = 0.05;
+            value = gp_plan_step(plan, index)->in[0];
+        }
     }
     for (int step = 0; step < gp_plan_step_count(plan); step++) {
         if (gp_plan_step(plan, step)->absorbed_by == launch->step)

@@ -11,6 +11,9 @@ bool gp_plan_add_steps(GpPlan *plan, const GpFrame *frame, GError **error);
  */
 void gp_plan_absorb_epilogues(GpPlan *plan);
 
+/* Likewise for the steps before them. */
+void gp_plan_offer_prologues(GpPlan *plan);
+
 /* Makes the program, and lists the launches and the memory that each uses. */
 bool gp_plan_add_launches(GpPlan *plan, GpTarget target, GError **error);
 

@@ -84,7 +84,7 @@ static bool reads_in_place(GpPlan *plan) {
         const GpKernelIr *kernel =
             launch->kernel < 0 ? NULL : gp_program_kernel(plan->program, launch->kernel);
         for (int i = 0; (!kernel || step->is_isolated) && i < step->stage->config.inputs; i++)
-            bytes += gp_plan_value(plan, step->in[i])->home == 0 ? INFINITY : 0;
+            bytes += gp_plan_value(plan, gp_step_loads(step, i))->home == 0 ? INFINITY : 0;
         for (int i = 0; kernel && i < kernel->buffer_count; i++) {
             const GpOperand *operand = gp_plan_operand(plan, kernel->buffers[i]);
             bytes += operand->kind == GP_OPERAND_VALUE && operand->index == 0

@@ -93,8 +93,10 @@ static GpPlan *make_plan(const GpPlanSetup *setup, const GpTarget *target, bool 
     choose_steps(plan, -1);
     if (setup->has_data && plan->analysis_step >= 0 && !choose_analysis(plan, error))
         return NULL;
-    if (target && gp_program_fuses())
+    if (target && gp_program_fuses()) {
         gp_plan_absorb_epilogues(plan);
+        gp_plan_offer_prologues(plan);
+    }
     if (setup->device && !prepare_steps(plan, setup->device, error))
         return NULL;
     if (target &&

@@ -44,6 +44,7 @@ typedef struct {
     GpStage *stage;
     int node; /* the index of the pipeline's stage that it is, or serves */
     int in[GP_MAX_PORTS];
+    int loaded;    /* the value that it reads for in[0]: that, or an earlier one; see prologues.c */
     int first_out; /* its outputs are consecutive values */
     bool runs;
     int absorbed_by;  /* the heavy step that does its work, or -1; see epilogues.c */
@@ -189,6 +190,11 @@ static inline GpValue *gp_plan_value(const GpPlan *plan, int index) {
 
 static inline GpStep *gp_plan_step(const GpPlan *plan, int index) {
     return &g_array_index(plan->steps, GpStep, index);
+}
+
+/* The value whose memory a step reads for an input. */
+static inline int gp_step_loads(const GpStep *step, int input) {
+    return input == 0 ? step->loaded : step->in[input];
 }
 
 static inline int gp_plan_step_count(const GpPlan *plan) {

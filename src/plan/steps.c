@@ -74,8 +74,11 @@ static bool find_table(const GpPlan *plan, const int *in, int inputs, const GpVa
 /* Takes `stage`. Returns its first output, or -1. */
 static int add_step(GpPlan *plan, int node, GpStage *stage, const int *in, int inputs,
                     GError **error) {
-    GpStep step = {
-        .stage = stage, .node = node, .absorbed_by = -1, .first_out = (int)plan->values->len};
+    GpStep step = {.stage = stage,
+                   .node = node,
+                   .loaded = in[0],
+                   .absorbed_by = -1,
+                   .first_out = (int)plan->values->len};
     memset(step.counts, -1, sizeof step.counts);
     memcpy(step.in, in, (size_t)inputs * sizeof *in);
     g_array_append_val(plan->steps, step);

@@ -144,6 +144,16 @@ typedef struct {
     const char *axes; /* of a sum or mean, which leaves out NaN */
 } GpEpilogue;
 
+/* A heavy stage's input, or an earlier array that it could read instead. That differs in its type,
+ * in the place of the input's last axis, and by `scalings`. */
+typedef struct {
+    GpLayout stored;
+    /* NULL for none, or a row for each place along that axis. A row has `period` entries, which
+     * repeat through the other axes in C order. A stage that accepts frees it with g_free. */
+    GpScaling *scalings;
+    size_t period;
+} GpPrologue;
+
 /* The ids of the stages before one. */
 typedef struct {
     const char *const *ids;
@@ -241,6 +251,9 @@ struct GpStageType {
     /* Offers a heavy stage with one output the work of the stage that alone reads that. If it
      * accepts, it must write that stage's result instead, and is offered the next one's work. */
     bool (*absorb)(const GpStage *stage, const GpEpilogue *epilogue);
+    /* Offers a heavy stage with one input the work of the light steps before it. If it accepts,
+     * GpWork.in[0] is the prologue's array. */
+    bool (*take_prologue)(const GpStage *stage, const GpPrologue *prologue);
     bool (*prepare)(const GpStage *stage, GpStageResources *resources, GError **error);
     /* Queues operations on the frame's stream. It neither waits nor allocates. */
     bool (*enqueue)(const GpStage *stage, const GpWork *work, GError **error);

@@ -153,3 +153,18 @@ def test_a_raw_file_takes_only_rows_like_its_first(gpipe):
     error = gpipe.run(relay({"path": "in*.npy"}, {"path": "a.raw"}), status=1).stderr
     assert error.count("cannot follow") == 2
     assert np.fromfile("a.raw", "u1").tolist() == [0] * 6 + [3] * 3
+
+
+@pytest.mark.parametrize("name", ["out.raw", "out.tif", "out{seq}.npy"])
+def test_large_frames_are_written_whole_in_either_way(gpipe, random, name):
+    """Writes of over 4 MiB take turns between a mapping and plain calls."""
+    frames = random.integers(0, 256, (17, 2053, 2063), np.uint8)
+    np.save("in.npy", frames)
+    gpipe.run({"source": {"file": {"path": "in.npy", "axes": "tyx"}}, "stages": []}, "-o", name)
+    if name == "out.raw":
+        assert Path(name).read_bytes() == frames.tobytes()
+    elif name == "out.tif":
+        assert np.array_equal(tifffile.imread(name, key=range(17)), frames)
+        assert Path(name).stat().st_size < frames.nbytes + 9999
+    else:
+        assert np.array_equal([np.load(f"out{i}.npy") for i in range(17)], frames)

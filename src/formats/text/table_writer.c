@@ -11,7 +11,9 @@ enum { FLUSH_BYTES = 1 << 16, MOST_EMPTY_ROWS = 1 << 20 };
 
 typedef struct {
     GpWriter base;
-    char *heading; /* NULL before a CSV file's first frame; empty if it has no heading */
+    GString *text;   /* what has yet to be written, so that small frames share a system call */
+    json_t *columns; /* the first frame's */
+    char *heading;   /* NULL before a CSV file's first frame; empty if it has no heading */
     size_t width;
     unsigned adds; /* as for the first frame */
 } TableWriter;
@@ -84,6 +86,28 @@ static bool flush(GpWriter *writer, GString *text, size_t least, GError **error)
     return ok;
 }
 
+static GString *text_of(GpWriter *writer) {
+    TableWriter *table = (TableWriter *)writer;
+    return table->text ? table->text : (table->text = g_string_new(NULL));
+}
+
+/* A growing file takes each frame at once. */
+static bool end_frame(GpWriter *writer, GError **error) {
+    return flush(writer, text_of(writer), writer->output.record ? 1 : FLUSH_BYTES, error);
+}
+
+static bool commit_table(GpWriter *writer, GpIfExists if_exists, bool sync, GError **error) {
+    return flush(writer, text_of(writer), 1, error) &&
+           gp_output_commit(&writer->output, if_exists, sync, error);
+}
+
+static void close_table(GpWriter *writer) {
+    TableWriter *table = (TableWriter *)writer;
+    g_string_free(text_of(writer), TRUE);
+    json_decref(table->columns);
+    g_free(table->heading);
+}
+
 /* Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first. */
 static void append_cell(GString *line, const char *text) {
     g_autoptr(GString) cell = g_string_new(text);
@@ -116,10 +140,11 @@ static bool csv_accepts(const GpLayout *layout, GError **error) {
 
 static bool csv_admits(GpWriter *writer, const GpFrame *frame, GError **error) {
     const TableWriter *csv = (TableWriter *)writer;
-    g_autofree char *heading = heading_of(frame, writer->adds);
+    g_autofree char *heading =
+        columns_of(frame) == csv->columns ? NULL : heading_of(frame, writer->adds);
     return !csv->heading ||
            (csv->width == width_of(frame) && csv->adds == writer->adds &&
-            strcmp(csv->heading, heading) == 0) ||
+            (!heading || strcmp(csv->heading, heading) == 0)) ||
            gp_fail(error, GP_ERROR_DATA,
                    "%s: this frame's columns differ from the file's; put {seq} or {stem} in the "
                    "path, or write .jsonl",
@@ -128,10 +153,11 @@ static bool csv_admits(GpWriter *writer, const GpFrame *frame, GError **error) {
 
 static bool write_csv(GpWriter *writer, const GpFrame *frame, GError **error) {
     TableWriter *csv = (TableWriter *)writer;
-    g_autoptr(GString) text = g_string_new(NULL);
+    GString *text = text_of(writer);
     if (!csv->heading) {
         csv->width = width_of(frame);
         csv->adds = writer->adds;
+        csv->columns = json_incref((json_t *)columns_of(frame));
         g_string_append(text, csv->heading = heading_of(frame, writer->adds));
     }
     g_autofree char *added = added_cells(frame, writer->adds, false);
@@ -141,7 +167,7 @@ static bool write_csv(GpWriter *writer, const GpFrame *frame, GError **error) {
         if (!flush(writer, text, FLUSH_BYTES, error))
             return false;
     }
-    return flush(writer, text, 1, error);
+    return end_frame(writer, error);
 }
 
 static size_t csv_lines_for(const GpFrame *frame, bool is_first) {
@@ -163,10 +189,6 @@ static size_t count_lines(const char *path) {
     return lines;
 }
 
-static void close_csv(GpWriter *writer) {
-    g_free(((TableWriter *)writer)->heading);
-}
-
 const GpWriterType gp_csv_writer = {.extensions = {".csv"},
                                     .size = sizeof(TableWriter),
                                     .appends = true,
@@ -175,7 +197,8 @@ const GpWriterType gp_csv_writer = {.extensions = {".csv"},
                                     .accepts = csv_accepts,
                                     .write = write_csv,
                                     .admits = csv_admits,
-                                    .close = close_csv,
+                                    .commit = commit_table,
+                                    .close = close_table,
                                     .records_for = csv_lines_for,
                                     .count_records = count_lines};
 
@@ -227,14 +250,14 @@ static bool jsonl_accepts(const GpLayout *layout, GError **error) {
 }
 
 static bool write_jsonl(GpWriter *writer, const GpFrame *frame, GError **error) {
-    g_autoptr(GString) text = g_string_new(NULL);
+    GString *text = text_of(writer);
     if (columns_of(frame))
-        return write_rows(writer, frame, text, error) && flush(writer, text, 1, error);
+        return write_rows(writer, frame, text, error) && end_frame(writer, error);
     size_t index = 0;
     g_autofree char *added = added_cells(frame, writer->adds | GP_ADDS_SEQ, true);
-    g_string_printf(text, "{%s\"axes\":\"%s\",\"data\":", added, frame->layout.axes);
-    return write_lists(writer, frame, 0, &index, text, error) &&
-           flush(writer, g_string_append(text, "}\n"), 1, error);
+    g_string_append_printf(text, "{%s\"axes\":\"%s\",\"data\":", added, frame->layout.axes);
+    return write_lists(writer, frame, 0, &index, text, error) && g_string_append(text, "}\n") &&
+           end_frame(writer, error);
 }
 
 static size_t jsonl_lines_for(const GpFrame *frame, bool is_first) {
@@ -242,12 +265,14 @@ static size_t jsonl_lines_for(const GpFrame *frame, bool is_first) {
 }
 
 const GpWriterType gp_jsonl_writer = {.extensions = {".jsonl"},
-                                      .size = sizeof(GpWriter),
+                                      .size = sizeof(TableWriter),
                                       .appends = true,
                                       .grows = true,
                                       .can_add = true,
                                       .holds = GP_HOLDS_AXES,
                                       .accepts = jsonl_accepts,
                                       .write = write_jsonl,
+                                      .commit = commit_table,
+                                      .close = close_table,
                                       .records_for = jsonl_lines_for,
                                       .count_records = count_lines};

@@ -148,15 +148,25 @@ static bool write_pixels(TiffWriter *writer, const GpFrame *frame, GError **erro
         gp_host_new(char, pages.strip_rows *pages.row_bytes, "a TIFF strip", error);
     if (!spare)
         return false;
+    const char *run = NULL; /* strips that follow each other in the frame are written as one */
+    size_t run_bytes = 0;
     for (size_t plane = 0; plane < pages.pages * pages.planes; plane++) {
         for (size_t top = 0; top < pages.view.rows; top += pages.strip_rows) {
             size_t rows = MIN(pages.strip_rows, pages.view.rows - top);
-            if (!append(writer, strip_data(&pages, frame, plane, top, rows, spare),
-                        rows * pages.row_bytes, error))
+            const char *strip = strip_data(&pages, frame, plane, top, rows, spare);
+            if (run_bytes > 0 && strip != run + run_bytes) {
+                if (!append(writer, run, run_bytes, error))
+                    return false;
+                run_bytes = 0;
+            }
+            run = run_bytes > 0 ? run : strip;
+            run_bytes += rows * pages.row_bytes;
+            if (strip == spare && !append(writer, spare, run_bytes, error))
                 return false;
+            run_bytes = strip == spare ? 0 : run_bytes;
         }
     }
-    return true;
+    return append(writer, run, run_bytes, error);
 }
 
 static size_t directories_for(const GpFrame *frame) {

@@ -70,7 +70,8 @@ typedef struct {
     bool names_by_input; /* the path has {stem} and no {seq} */
     GpInputProgress progress;
     OpenFile file;
-    GpProj *proj;       /* shared by its writers */
+    GpProj *proj; /* these two are shared by its writers */
+    GpBulkWriter bulk;
     GPtrArray *tickets; /* of the frames in that file, which are pending until it is committed */
     GpJoined joined;
     GpLayout strip; /* the last frame's layout while a strip is open; else rank 0 */
@@ -356,6 +357,7 @@ static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *
     if (!sink->file.writer)
         return false;
     sink->file.writer->adds = adds_of(sink->options);
+    sink->file.writer->output.bulk = &sink->bulk;
     gp_writer_share_proj(sink->file.writer, sink->proj);
     gp_writer_warn_of_losses(sink->file.writer, frame);
     return true;
@@ -468,8 +470,12 @@ static void hand_over(GpSink *base, GpSink *next) {
     successor->joined = sink->joined;
     sink->joined = (GpJoined){0};
     successor->file = sink->file;
-    if (successor->file.writer)
+    successor->bulk = sink->bulk;
+    sink->bulk = (GpBulkWriter){0};
+    if (successor->file.writer) {
         successor->file.writer->adds = adds_of(successor->options);
+        successor->file.writer->output.bulk = &successor->bulk;
+    }
     successor->progress = sink->progress;
     sink->file = (OpenFile){0};
     sink->progress = (GpInputProgress){0};
@@ -486,6 +492,7 @@ static void close_sink(GpSink *base) {
     gp_input_progress_clear(&((FileSink *)base)->progress);
     g_ptr_array_unref(((FileSink *)base)->tickets);
     gp_proj_unref(((FileSink *)base)->proj);
+    gp_bulk_writer_clear(&((FileSink *)base)->bulk);
     g_free(base);
 }
 

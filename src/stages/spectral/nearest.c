@@ -51,9 +51,23 @@ void gp_nearest_tag(const GpStage *stage, int output, json_t *tags) {
     }
 }
 
+/* Makes `pixels` describe the prologue's cube. */
+static bool prepare_planes(GpNearest *self, GpStageResources *resources, GError **error) {
+    const GpPrologue *prologue = &self->prologue;
+    const GpLayout *cube = &prologue->stored;
+    GpPixels *pixels = &self->pixels;
+    pixels->dtype = cube->dtype;
+    pixels->inner = (unsigned)gp_layout_span(cube, gp_layout_find(cube, 'b') + 1, cube->rank);
+    pixels->period = (unsigned)MAX(prologue->period, 1);
+    size_t bytes = (size_t)pixels->stored_bands * prologue->period * sizeof(GpScaling);
+    return !prologue->scalings ||
+           (pixels->scalings = gp_stage_upload(resources, prologue->scalings, bytes, error));
+}
+
 bool gp_nearest_prepare(const GpStage *stage, GpStageResources *resources, GError **error) {
     GpNearest *self = stage->self;
-    if (!gp_bands_prepare(stage, resources, self->library.used, &self->pixels, error))
+    if (!gp_bands_prepare(stage, resources, self->library.used, &self->pixels, error) ||
+        (self->prologue.stored.rank > 0 && !prepare_planes(self, resources, error)))
         return false;
     GpNearestSpec spec = {self->pixels.count,
                           self->pixels.bands,
@@ -61,9 +75,10 @@ bool gp_nearest_prepare(const GpStage *stage, GpStageResources *resources, GErro
                           self->references,
                           isnan(self->limit) ? INFINITY : (float)self->limit,
                           stage->wanted[GP_NEAREST_ANGLES],
-                          .allows_dead_bands = self->pixels.dtype == GP_FLOAT32,
+                          .allows_dead_bands = gp_pixels_may_be_nan(&self->pixels),
                           .is_euclidean = self->is_euclidean,
-                          .scale = self->scale};
+                          .scale = self->scale,
+                          .is_planar = self->pixels.inner > 0};
     resources->prepared =
         resources->device->backend->prepare_nearest_spectrum(resources->device, &spec, error);
     if (resources->prepared && spec.allows_dead_bands) {
@@ -81,7 +96,7 @@ bool gp_nearest_enqueue(const GpStage *stage, const GpWork *work, GError **error
                           work->out[GP_NEAREST_CLASS],  work->out[GP_NEAREST_DISTANCE],
                           work->out[GP_NEAREST_ANGLES], work->scratch};
     args.pixels.data = work->in[0];
-    if (args.pixels.dtype != GP_FLOAT32) /* integers with nodata have been widened */
+    if (!gp_pixels_may_be_nan(&args.pixels)) /* integers with nodata have been widened */
         return gp_enqueue(work->stream, nearest_spectrum, &args, error);
     GpDeadBandsArgs search = {.pixels = args.pixels,
                               .dead = (int *)((char *)work->scratch + self->dead_offset)};
@@ -95,7 +110,8 @@ bool gp_nearest_enqueue(const GpStage *stage, const GpWork *work, GError **error
 bool gp_nearest_complete(const GpStage *stage, const GpOutcome *outcome, GError **error) {
     const GpNearest *self = stage->self;
     const int *dead = outcome->host_scratch;
-    int bands = self->pixels.bands, dead_count = self->pixels.dtype == GP_FLOAT32 ? dead[bands] : 0;
+    int bands = self->pixels.bands,
+        dead_count = gp_pixels_may_be_nan(&self->pixels) ? dead[bands] : 0;
     if (dead_count > 0) {
         char names[96];
         gp_bands_name_dead(dead, self->library.used, (size_t)self->pixels.stored_bands, names,
@@ -114,5 +130,6 @@ void gp_nearest_clear(void *data) {
     GpNearest *self = data;
     gp_library_clear(&self->library);
     g_free(self->references);
+    g_free(self->prologue.scalings);
     json_decref(self->classes);
 }

@@ -18,6 +18,7 @@ typedef struct {
     float scale;
 
     json_t *classes;
+    GpPrologue prologue; /* its rank is 0 if there is none */
     GpPixels pixels;
     size_t dead_offset; /* in scratch */
 } GpNearest;

@@ -48,6 +48,24 @@ static bool lay_out(const GpStage *stage, GpStageShape *shape, GError **error) {
     return normalise(&self->library, self->references, error);
 }
 
+static bool take_prologue(const GpStage *stage, const GpPrologue *prologue) {
+    enum { LEAST_INNER = 16, FEW_REFERENCES = 16 };
+    GpNearest *self = stage->self;
+    const GpLayout *cube = &prologue->stored;
+    size_t inner = gp_layout_span(cube, gp_layout_find(cube, 'b') + 1, cube->rank),
+           bands = gp_layout_size(cube, 'b');
+    if (inner == 1 && !prologue->scalings && self->library.count > FEW_REFERENCES)
+        return false; /* nothing would be saved, and a matrix product is quicker */
+    if (stage->wanted[GP_NEAREST_ANGLES] || !(GP_PIXEL_DTYPES & GP_DTYPE_BIT(cube->dtype)) ||
+        (inner > 1 && inner < LEAST_INNER) || inner * bands > GP_MOST_PLANAR_SLAB ||
+        gp_layout_count(cube) / bands > GP_MOST_PLANAR_PIXELS ||
+        self->library.bands > GP_MOST_PLANAR_BANDS ||
+        self->library.count > GP_MOST_PLANAR_REFERENCES)
+        return false;
+    self->prologue = *prologue;
+    return true;
+}
+
 const GpStageType gp_sam_stage = {
     {"sam",
      "Spectral angle mapping. `class` is the nearest reference, from 1, as uint16; `angle` is the "
@@ -60,5 +78,6 @@ const GpStageType gp_sam_stage = {
                 [GP_NEAREST_DISTANCE] = {"angle"},
                 [GP_NEAREST_ANGLES] = {"angles", .own_order = true}},
     .shape = lay_out,
+    .take_prologue = take_prologue,
     GP_NEAREST_CALLBACKS,
 };
