@@ -1,6 +1,5 @@
 #include "formats/bulk_write.h"
 
-#include "formats/output.h"
 #include "frame/layout.h"
 
 #include <errno.h>
@@ -21,6 +20,16 @@ enum { MOST_THREADS = 12 };
 
 /* The first spans take turns, and then one in so many tries the slower way again. */
 enum { FIRST_TRIALS = 6, TRIAL_PERIOD = 64 };
+
+int gp_write_all(int fd, const char *data, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(fd, data + done, bytes - done);
+        if (written < 0 && errno != EINTR)
+            return errno;
+        done += (size_t)MAX(written, 0);
+    }
+    return 0;
+}
 
 typedef struct {
     char *to;

@@ -21,6 +21,9 @@ typedef struct {
     gint64 taken_us;
 } GpBulkSpan;
 
+/* Writes every byte, retrying after short writes. Returns errno, or 0. */
+int gp_write_all(int fd, const char *data, size_t bytes);
+
 enum { GP_LEAST_BULK_BYTES = 4 << 20 };
 
 /* Writes at the file's position, which must be the end of its data. Returns errno, or 0. */

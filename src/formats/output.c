@@ -42,16 +42,6 @@ bool gp_output_open(GpOutput *output, const char *path, GError **error) {
     return true;
 }
 
-int gp_write_all(int fd, const char *data, size_t bytes) {
-    for (size_t done = 0; done < bytes;) {
-        ssize_t written = write(fd, data + done, bytes - done);
-        if (written < 0 && errno != EINTR)
-            return errno;
-        done += (size_t)MAX(written, 0);
-    }
-    return 0;
-}
-
 static bool cut_to_data(GpOutput *output, GError **error) {
     errno = gp_bulk_end(output->bulk, &output->span, output->fd);
     return errno == 0 || gp_fail_errno(error, "write", output->path);

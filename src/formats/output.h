@@ -49,9 +49,6 @@ char *gp_numbered_name(const char *path, size_t number);
  */
 size_t gp_free_number(const char *path);
 
-/* Writes every byte, retrying after short writes. Returns errno, or 0. */
-int gp_write_all(int fd, const char *data, size_t bytes);
-
 /* Discards the file unless it was committed. */
 void gp_output_close(GpOutput *output);
 
