@@ -1,5 +1,5 @@
 includes = -include config.h -I$(builddir) -I$(srcdir) -I$(srcdir)/src
-library_cflags = $(patsubst -I%,-isystem %,$(filter-out -pthread,$(GLIB_CFLAGS) $(FFTW_CFLAGS) $(DEPS_CFLAGS) $(NATS_CFLAGS) $(PROJ_CFLAGS)))
+library_cflags = $(patsubst -I%,-isystem %,$(filter-out -pthread,$(GLIB_CFLAGS) $(FFTW_CFLAGS) $(DEPS_CFLAGS) $(HDF5_CFLAGS) $(NATS_CFLAGS) $(PROJ_CFLAGS)))
 
 AM_CPPFLAGS = $(includes) $(library_cflags) -DGP_MODULE_DIR='"$(pkglibdir)"' \
 	-DGP_DATA_DIR='"$(pkgdatadir)"' -DGP_DOC_DIR='"$(docdir)"'
@@ -8,7 +8,7 @@ AM_CPPFLAGS = $(includes) $(library_cflags) -DGP_MODULE_DIR='"$(pkglibdir)"' \
 # vectorise and change no result.
 AM_CFLAGS = -std=gnu11 -pthread -fPIC -fno-semantic-interposition -ffunction-sections \
 	-fno-math-errno -fno-trapping-math $(WARNINGS)
-LDADD = libgpipe.a libgpbase.a $(DEPS_LIBS) $(NATS_LIBS) $(FFTW_LIBS) $(GLIB_LIBS) -lm
+LDADD = libgpipe.a libgpbase.a $(DEPS_LIBS) $(HDF5_LIBS) $(NATS_LIBS) $(FFTW_LIBS) $(GLIB_LIBS) -lm
 
 bin_PROGRAMS = gpipe
 noinst_LIBRARIES = libgpbase.a libgpipe.a
@@ -76,7 +76,7 @@ CLEANFILES = $(BUILT_SOURCES) $(cuda_products) \
 	$(nodist_man_MANS) $(completion_DATA) $(pkgdata_DATA) generated/gpipe.yaml
 
 nobase_dist_doc_DATA = README.md examples/subscriber.c docs/architecture.md docs/building.md \
-	docs/commands.md docs/files.md docs/live.png docs/messages.md docs/other-senders.md \
+	docs/commands.md docs/containers.md docs/files.md docs/live.png docs/messages.md docs/other-senders.md \
 	docs/performance.md docs/pipelines.md docs/python.md docs/quicklook.png docs/radar.md \
 	docs/formulas.md docs/fusion.md docs/kernels.md docs/dependencies.md docs/nats.md docs/new-stage.md docs/sar.md docs/scaling.md docs/strips.md \
 	docs/service.md docs/shared-memory.md docs/speed.png docs/stages.md docs/filters.md \

@@ -21,7 +21,8 @@ AC_DEFINE([GLIB_VERSION_MAX_ALLOWED], [GLIB_VERSION_2_68], [The newest GLib inte
 PKG_CHECK_MODULES([FFTW], [fftw3 >= 3.3.5 fftw3f >= 3.3.5])
 FFTW_LIBS="-lfftw3_threads -lfftw3f_threads $FFTW_LIBS"
 PKG_CHECK_MODULES([DEPS], [yaml-0.1 jansson >= 2.13 libtiff-4 >= 4.3 libpng >= 1.6 zlib openblas
-  lapacke libzmq >= 4.3 libsystemd libmicrohttpd >= 0.9.72 libcbor >= 0.8 liblz4 libturbojpeg >= 2.1])
+  lapacke libzmq >= 4.3 libsystemd libmicrohttpd >= 0.9.72 libcbor >= 0.8 liblz4 libturbojpeg >= 2.1
+  blosc >= 1.16 libdeflate libzstd >= 1.4])
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
@@ -34,6 +35,21 @@ AS_IF([test "$with_nats" != no],
 AM_CONDITIONAL([HAVE_NATS], [test "$have_nats" = yes])
 AS_IF([test "$have_nats" = yes], [nats_flag=1], [nats_flag=0])
 AC_DEFINE_UNQUOTED([HAVE_NATS], [$nats_flag], [1 with libnats, else 0.])
+
+AC_ARG_WITH([hdf5],
+  [AS_HELP_STRING([--without-hdf5], [leave out HDF5 and NeXus files, even if libhdf5 is there])])
+have_hdf5=no
+AS_IF([test "$with_hdf5" != no],
+  [PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.7],
+    [saved_cppflags=$CPPFLAGS
+     CPPFLAGS="$CPPFLAGS $HDF5_CFLAGS"
+     AC_CHECK_DECL([H5_HAVE_THREADSAFE], [have_hdf5=yes],
+       [have_hdf5="no (libhdf5 is not thread-safe)"; HDF5_LIBS=], [[#include <hdf5.h>]])
+     CPPFLAGS=$saved_cppflags],
+    [:])])
+AS_IF([test "$with_hdf5" = yes && test "$have_hdf5" != yes],
+  [AC_MSG_ERROR([--with-hdf5 needs a thread-safe libhdf5, 1.10.7 or later])])
+AM_CONDITIONAL([HAVE_HDF5], [test "$have_hdf5" = yes])
 
 # PROJ is not linked. It is slow to load, so the program opens it by name when a file needs it.
 AC_ARG_WITH([proj],
@@ -87,6 +103,7 @@ $PACKAGE_STRING
   prefix:        $prefix
   compiler:      $CC $CFLAGS
   CUDA:          $cuda_summary
+  HDF5:          $have_hdf5
   NATS:          $have_nats
   PROJ:          $have_proj
   unit tests:    $have_check

@@ -34,6 +34,7 @@
 #include "kernels/ops/stretch.h"
 #include "kernels/ops/survey.h"
 #include "kernels/ops/swap_axes.h"
+#include "kernels/ops/unpack.h"
 #include "kernels/ops/value_range.h"
 
 /* X(function type, name). Each back end defines cpu_NAME or cuda_NAME. */
@@ -82,7 +83,8 @@
     X(GpStatistics, statistics)                                                                    \
     X(GpStretch, stretch)                                                                          \
     X(GpTakeSurvey, survey)                                                                        \
-    X(GpSwapAxes, swap_axes)
+    X(GpSwapAxes, swap_axes)                                                                       \
+    X(GpUnpack, unpack)
 
 typedef struct GpEvent GpEvent;
 

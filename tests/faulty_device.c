@@ -1,6 +1,7 @@
 /* A module whose sixth convolution breaks the device for good. With GPIPE_REAL_MODULE it wraps that
  * one and makes a real illegal access. Otherwise it is the CPU, acting as a GPU would. With
- * GPIPE_FAIL_CALL=N, the Nth of its other calls fails instead, once. */
+ * GPIPE_FAIL_CALL=N, the Nth of its other calls fails instead, once. With GPIPE_OWN_MEMORY, frames
+ * are uploaded as to a GPU, and each packed one is reported. */
 #include "kernels/device.h"
 
 #include <gmodule.h>
@@ -95,10 +96,17 @@ static GpPrepared *load_or_fail(GpDevice *device, const GpGeneratedSpec *spec, G
                                                      : NULL;
 }
 
+static bool unpack(GpStream *stream, const GpUnpackArgs *args, GError **error) {
+    (void)fprintf(stderr, "[unpacked]\n");
+    return real->unpack(stream, args, error);
+}
+
 static GpDevice *open_device(int index, GError **error) {
     GpDevice *device = real->open(index, error);
     if (device)
         device->backend = &gp_cuda_module;
+    if (device && g_getenv("GPIPE_OWN_MEMORY"))
+        device->uses_host_memory = false;
     return device;
 }
 
@@ -110,7 +118,8 @@ __attribute__((constructor)) static void wrap(void) {
     gp_cuda_module = *real;
     gp_cuda_module.open = open_device;
     gp_cuda_module.finish = finish;
-    gp_cuda_module.generated = generated;
+    gp_cuda_module.generated = g_getenv("GPIPE_OWN_MEMORY") ? real->generated : generated;
+    gp_cuda_module.unpack = unpack;
     const char *call = g_getenv("GPIPE_FAIL_CALL");
     if (!call)
         return;

@@ -7,6 +7,7 @@
 #include "formats/writer.h"
 #include "io/file/watch_source.h"
 #include "plan/trial.h"
+#include "util/path.h"
 #include "util/text.h"
 
 #include <stdio.h>
@@ -112,8 +113,8 @@ static int check_pipeline(const GpPipeline *pipeline, GError **error) {
         g_propagate_error(error, g_steal_pointer(&unknown));
         return GP_EXIT_FAILED;
     }
-    if (!has_frame ||
-        (pipeline->varies && !(frame.input && g_file_test(frame.input, G_FILE_TEST_EXISTS)))) {
+    g_autofree char *input = frame.input ? gp_path_file(frame.input) : NULL;
+    if (!has_frame || (pipeline->varies && !(input && g_file_test(input, G_FILE_TEST_EXISTS)))) {
         return pass_options(pipeline, target,
                             unknown ? unknown->message : "the parameters depend on each frame",
                             error);

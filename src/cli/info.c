@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { SHOWN_CHARACTERS = 100 };
+enum { SHOWN_CHARACTERS = 100, MOST_DESCRIBED = 100000 };
 
 static gboolean as_json;
 
@@ -90,12 +90,13 @@ static int info(GpContext *context, char **arguments, GError **error) {
         return GP_EXIT_FAILED;
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(Group));
     g_autoptr(json_t) meta = NULL;
-    for (size_t i = 0; i < reader->frames; i++) {
+    size_t step = reader->has_one_layout && reader->frames > MOST_DESCRIBED ? reader->frames : 1;
+    for (size_t i = 0; i < reader->frames; i += step) {
         g_auto(GpFrame) frame = {0};
         if (!gp_reader_describe(reader, i, &frame, error))
             break;
         Group *last = groups->len ? &g_array_index(groups, Group, groups->len - 1) : NULL;
-        Group group = {frame.layout, 1};
+        Group group = {frame.layout, step};
         if (last && gp_layout_equal(&last->layout, &frame.layout))
             last->frames++;
         else

@@ -58,7 +58,7 @@ static int64_t modified_ns(const char *path, int64_t if_missing) {
 }
 
 static void depend_on(Input *input, const char *path) {
-    g_autoptr(GPtrArray) files = gp_input_files(path);
+    g_autoptr(GPtrArray) files = gp_input_files_and_links(path);
     for (guint i = 0; i < files->len; i++)
         input->changed_ns = MAX(input->changed_ns, modified_ns(files->pdata[i], INT64_MAX));
 }
@@ -66,7 +66,7 @@ static void depend_on(Input *input, const char *path) {
 /* A file that replaces another, or a link that is redirected, can bring an old modification time,
  * but not an old ctime. */
 static void depend_on_status(Input *input, const char *path) {
-    g_autoptr(GPtrArray) files = gp_input_files(path);
+    g_autoptr(GPtrArray) files = gp_input_files_and_links(path);
     for (guint i = 0; i < files->len; i++) {
         GpStamp stamp;
         struct stat link = {0};

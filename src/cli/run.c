@@ -4,6 +4,7 @@
 #include "config/shard.h"
 #include "engine/dry_run.h"
 #include "formats/output.h"
+#include "io/file/pipe_source.h"
 
 #include <stdio.h>
 
@@ -44,7 +45,9 @@ static int run(GpContext *context, char **arguments, GError **error) {
         gp_pipeline_load(context, arguments[0], &gp_cli_overrides, error);
     if (!pipeline || !gp_cli_check_device_flags(error) || !gp_dry_run_check(pipeline, NULL, error))
         return GP_EXIT_WRONG_USE;
-    if ((resume || shard) && pipeline->source != &gp_file_source) {
+    if ((resume || shard) &&
+        (pipeline->source != &gp_file_source ||
+         gp_file_options_name_pipe((const GpFileOptions *)pipeline->source_options))) {
         gp_set_error(error, GP_ERROR_CONFIG, "%s needs a file source; leave the flag out",
                      resume ? "--resume" : "--shard");
         return GP_EXIT_WRONG_USE;

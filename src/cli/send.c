@@ -6,15 +6,22 @@
 #include "cli/runner.h"
 #include "cli/submit.h"
 
-static char *topic;
+static char *topic, *numbers;
 static double rate;
 static int repeats = 1;
-static gboolean no_end;
+static gboolean no_end, timing;
+
+/* In the order of GpReplayNumbers. */
+static const char *const numberings[] = {"auto", "stored", "new", NULL};
 
 static const GOptionEntry flags[] = {
     {"topic", 0, 0, G_OPTION_ARG_FILENAME, &topic, "Put this before each header", "TOPIC"},
     {"rate", 0, 0, G_OPTION_ARG_DOUBLE, &rate, "Send this many frames a second; 0 for no limit",
      "HZ"},
+    {"timing", 0, 0, G_OPTION_ARG_NONE, &timing, "Send frames as far apart as they were recorded",
+     NULL},
+    {"numbers", 0, 0, G_OPTION_ARG_FILENAME, &numbers,
+     "Each frame's seq and time: stored or new. auto is stored for HDF5 and Zarr", "WHICH"},
     {"repeat", 0, 0, G_OPTION_ARG_INT, &repeats, "Send the files N times; 0 for ever", "N"},
     {"no-end", 0, 0, G_OPTION_ARG_NONE, &no_end, "Leave the series open", NULL},
     {0}};
@@ -46,9 +53,20 @@ static GpPipeline *make_pipeline(GpContext *context, char **arguments, GError **
     return gp_pipeline_new(context, "", root, &(GpOverrides){.name = g_get_prgname()}, error);
 }
 
+static GpReplayNumbers choose_numbers(void) {
+    GpReplayNumbers choice = GP_NUMBERS_AUTO;
+    while (numbers && numberings[choice] && strcmp(numberings[choice], numbers) != 0)
+        choice++;
+    return choice;
+}
+
 static GpSource *replay(const GpPipeline *pipeline, GpSource *files) {
     return gp_replay_new(pipeline, files,
-                         (GpReplayOptions){.rate = rate, .repeats = repeats, .no_end = no_end});
+                         (GpReplayOptions){.rate = rate,
+                                           .repeats = repeats,
+                                           .no_end = no_end,
+                                           .keeps_timing = timing,
+                                           .numbers = choose_numbers()});
 }
 
 static int submit_files(GpContext *context, char **arguments, GError **error) {
@@ -65,6 +83,15 @@ static int submit_files(GpContext *context, char **arguments, GError **error) {
 static int send_files(GpContext *context, char **arguments, GError **error) {
     if (!(rate >= 0) || repeats < 0) {
         gp_set_error(error, GP_ERROR_CONFIG, "--rate and --repeat cannot be negative");
+        return GP_EXIT_WRONG_USE;
+    }
+    const char *problem = timing && rate > 0              ? "give --timing or --rate, but not both"
+                          : !numberings[choose_numbers()] ? "--numbers takes auto, stored or new"
+                          : g_strv_contains((const char *const *)arguments, "-")
+                              ? "only `gpipe run` reads the standard input"
+                              : NULL;
+    if (problem) {
+        gp_set_error(error, GP_ERROR_CONFIG, "%s", problem);
         return GP_EXIT_WRONG_USE;
     }
     g_autoptr(GpNode) file_options = gp_file_flag_options();

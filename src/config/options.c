@@ -1,6 +1,7 @@
 #include "config/options.h"
 
 #include "config/yaml_reader.h"
+#include "util/path.h"
 #include "util/text.h"
 
 #include <math.h>
@@ -161,10 +162,11 @@ static bool parse_input(const GpOption *option, const GpNode *node, GpResolver *
         return false;
     if (option->choices && !strpbrk(node->text, "./")) /* no format's file is named so */
         return refuse(option, node, error);
-    if (!g_file_test(*path, G_FILE_TEST_EXISTS))
+    g_autofree char *file = gp_path_file(*path);
+    if (!g_file_test(file, G_FILE_TEST_EXISTS))
         return gp_fail_at(error, node->place,
                           "%s: there is no file %s; a relative path starts from %s", option->name,
-                          *path,
+                          file,
                           node->from_command_line ? "the working directory"
                                                   : "the folder of the file that names it");
     if (resolver->files) {

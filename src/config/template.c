@@ -1,5 +1,7 @@
 #include "config/template.h"
 
+#include "util/path.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -191,7 +193,8 @@ static char *meta_text(const GpFrame *frame, const char *key, GError **error) {
     return NULL;
 }
 
-static char *input_text(const char *input, PartKind kind) {
+static char *input_text(const char *path, PartKind kind) {
+    g_autofree char *input = gp_path_file(path);
     if (kind == FOLDER)
         return g_path_get_dirname(input);
     if (kind == PARENT) {

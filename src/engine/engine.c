@@ -49,6 +49,7 @@ struct GpEngine {
     int device_count, next_device;
     NumberedJob *open_batch;
     const GpPlan *observed_plan;
+    json_int_t position; /* the `series` tag of the last frame */
     GError *source_error;
 
     GpQueue submitted; /* of NumberedJob, to the collector; NULL ends it */
@@ -295,14 +296,29 @@ static bool flush_before(GpEngine *engine, GpFrame *next, GpFrameReader reader, 
     return true;
 }
 
+/* The series in a file, such as a microscope's positions, show different things. So stages with
+ * state start afresh with each. */
+static void follow_position(GpEngine *engine, const GpFrame *frame) {
+    json_int_t position = json_integer_value(gp_frame_tag(frame, "series"));
+    if (position == engine->position)
+        return;
+    engine->position = position;
+    start_batch(engine);
+    flush_stages(engine);
+    wait_until_idle(engine);
+    gp_executor_reset(engine->executors[0]);
+}
+
 /* Fails only if the frame does before it is counted as taken. */
 static bool submit(GpEngine *engine, GpFrame *frame, GpTicket *ticket, GError **error) {
     GpSource *source = engine->source;
-    GpFrameReader reader = {gp_source_read, source, gp_source_read_several};
+    GpFrameReader reader = {gp_source_read, source, gp_source_read_several, gp_source_read_packed};
     if (source == engine->setup.source)
         frame->strip = (GpStripPart){0}; /* without `block`, a part of a strip is a whole frame */
     if (source->type->get_buffer)
         frame->buffer = source->type->get_buffer(source);
+    if (engine->setup.pipeline->stateful_stage)
+        follow_position(engine, frame);
     if (engine->open_batch && gp_batch_takes(engine->open_batch->job, frame))
         return add_to_batch(engine, frame, reader, ticket, error);
     start_batch(engine);

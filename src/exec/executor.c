@@ -156,7 +156,12 @@ static void add_measurement(GpFrame *frame, GpMeasurement measurement) {
     g_array_append_val(frame->measurements, measurement);
 }
 
-/* The frame keeps the data that was read, for the passes that follow. */
+/* The frame keeps the data that was read, for the passes that follow. So that cannot be packed. */
+static bool load_to_keep(GpSlot *slot, GpFrame *frame, GpFrameReader reader, GError **error) {
+    reader.read_packed = NULL;
+    return gp_slot_load_input(slot, frame, reader, error);
+}
+
 static void keep_input(const GpSlot *slot, GpFrame *frame) {
     if (frame->buffer.data)
         return;
@@ -168,7 +173,7 @@ static bool run_analysis(GpSlot *slot, GpFrame *frame, GpFrameReader reader, GEr
     GpStageTotals uncounted[GP_MAX_STAGES] = {0};
     GpMeasurement measurement = {.stage =
                                      gp_plan_step(slot->plan, slot->plan->analysis_step)->node};
-    if (!gp_slot_load_input(slot, frame, reader, error) ||
+    if (!load_to_keep(slot, frame, reader, error) ||
         !gp_lane_run_steps(slot->lanes, frame, GP_SOURCE, error) || !gp_slot_finish(slot, error) ||
         !gp_lane_complete(slot->lanes, frame, uncounted, &measurement, error))
         return false;
@@ -438,7 +443,7 @@ bool gp_executor_would_filter(GpExecutor *executor, int node, GpFrame *frame, Gp
     GpSlot *slot = analyse_and_take_slot(executor, frame, reader, false, error);
     if (!slot)
         return false;
-    if (!gp_slot_load_input(slot, frame, reader, error) ||
+    if (!load_to_keep(slot, frame, reader, error) ||
         !gp_lane_run_steps(slot->lanes, frame, GP_WITHOUT_STATE, error) ||
         !gp_slot_finish(slot, error)) {
         abandon_slot(executor, slot, error);

@@ -58,6 +58,9 @@ typedef struct {
     /* Optional: reads the frame and those that will follow it, up to `most` and `stride` bytes
      * apart. It returns how many, or 0 if they must be read one by one. */
     int (*read_several)(void *from, void *data, size_t stride, int most);
+    /* Optional: writes the frame in up to `room` bytes as a GpPacked, for the device to decode.
+     * After false, `read` is called. */
+    bool (*read_packed)(void *from, void *data, size_t room);
 } GpFrameReader;
 
 GpExecutor *gp_executor_new(const GpExecutorSetup *setup);

@@ -109,6 +109,7 @@ bool gp_slot_fit(GpSlot *slot, GpPlan *plan, int lanes, GError **error) {
     gp_plan_ref(plan);
     gp_plan_unref(slot->plan);
     slot->plan = plan;
+    slot->has_packed_input = false;
     bool ok =
         gp_device_reserve(slot->device, &slot->arena, bytes_for(plan->arena_bytes, lanes), error) &&
         gp_pinned_reserve(slot->device, &slot->host_scratch,
@@ -131,6 +132,7 @@ void gp_slot_clear(GpSlot *slot) {
     g_clear_pointer(&slot->plan, gp_plan_unref);
     gp_device_release(slot->device, &slot->arena);
     gp_device_release(slot->device, &slot->aligned_input);
+    gp_device_release(slot->device, &slot->packed_input);
     gp_pinned_release(slot->device, &slot->host_scratch);
     for (size_t i = 0; i < G_N_ELEMENTS(slot->buffers); i++)
         gp_unref((GpRefCount *)g_steal_pointer(&slot->buffers[i]));
@@ -167,6 +169,21 @@ bool gp_slot_read_input(const GpLane *lane, GpFrame *frame, GpFrameReader reader
     return ok;
 }
 
+/* The head comes back to say whether a block was damaged. Stages with state wait to hear that,
+ * since they would keep the wrong values. */
+static bool load_packed(GpSlot *slot, const GpValue *source, GError **error) {
+    GpPacked *packed = (GpPacked *)gp_lane_buffer(slot->lanes, 0);
+    if (!gp_device_reserve(slot->device, &slot->packed_input, source->bytes, error))
+        return false;
+    GpUnpackArgs args = {*packed, slot->packed_input.data,
+                         (uint8_t *)gp_lane_device_data(slot->lanes, source)};
+    slot->has_packed_input = true;
+    return gp_enqueue(slot->stream, copy, args.in, packed, args.head.bytes, GP_UPLOAD, error) &&
+           gp_enqueue(slot->stream, unpack, &args, error) &&
+           gp_enqueue(slot->stream, copy, packed, args.in, sizeof *packed, GP_DOWNLOAD, error) &&
+           (!slot->plan->pipeline->stateful_stage || gp_slot_finish(slot, error));
+}
+
 /* A result cannot stay in the caller's memory, which the caller needs back. */
 bool gp_slot_load_input(GpSlot *slot, GpFrame *frame, GpFrameReader reader, GError **error) {
     if (slot->plan->input_is_on_device)
@@ -174,6 +191,9 @@ bool gp_slot_load_input(GpSlot *slot, GpFrame *frame, GpFrameReader reader, GErr
     GpLane *lane = slot->lanes;
     const GpValue *source = gp_plan_value(slot->plan, 0);
     bool is_result = source->delivered && source->storage != GP_IN_BUFFER;
+    if (!frame->buffer.data && source->storage == GP_IN_ARENA && !is_result && reader.read_packed &&
+        reader.read_packed(reader.from, gp_lane_buffer(lane, 0), source->bytes))
+        return load_packed(slot, source, error);
     if (frame->buffer.data && frame->buffer.domain == GP_MEMORY_PINNED && !is_result &&
         (source->storage != GP_IN_INPUT || (uintptr_t)frame->buffer.data % GP_ALIGNMENT == 0))
         lane->device_input = frame->buffer.data;
@@ -271,5 +291,7 @@ bool gp_slot_end_batch(GpSlot *slot, int count, GError **error) {
 }
 
 bool gp_slot_finish(GpSlot *slot, GError **error) {
-    return slot->device->backend->finish(slot->stream, error);
+    return slot->device->backend->finish(slot->stream, error) &&
+           (!slot->has_packed_input || !((GpPacked *)gp_lane_buffer(slot->lanes, 0))->is_damaged ||
+            gp_fail(error, GP_ERROR_DATA, "a compressed block is damaged"));
 }

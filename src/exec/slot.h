@@ -20,7 +20,9 @@ typedef struct {
     /* As the plan lists them. One that a result still refers to is replaced for the next frame. */
     GpPooledBuffer *buffers[1 + GP_MAX_SINKS];
     GpAllocation aligned_input; /* takes a copy of one that operations could not read in place */
-    GPtrArray *events;          /* of the first lane, whose times stand for the others' */
+    GpAllocation packed_input;  /* a compressed frame, as it has been uploaded */
+    bool has_packed_input;
+    GPtrArray *events; /* of the first lane, whose times stand for the others' */
     GPtrArray *arrays; /* references to the plan's parameter arrays, as they were for this frame */
     GpLane *lanes;     /* room for GP_MAX_BATCH */
     GpReplay *replays[GP_BATCH_SIZES]; /* number i has the work of lanes 1 to 2^i - 1 */
@@ -51,4 +53,5 @@ bool gp_slot_begin_batch(GpSlot *slot, int count, GError **error);
 bool gp_slot_replay(GpSlot *slot, int count, const GpFrame *first, int *next, GError **error);
 bool gp_slot_end_batch(GpSlot *slot, int count, GError **error);
 
+/* Waits for the stream. It also fails if the input was packed, and has proved to be damaged. */
 bool gp_slot_finish(GpSlot *slot, GError **error);

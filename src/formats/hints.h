@@ -30,8 +30,12 @@ typedef struct {
     GpByteOrder byte_order;
     GpStacking stack;
     GpMaskUse mask;
-    bool must_be_finite; /* lets the text reader name the line of a value that is not */
-    GpWarner warner;     /* for what the file says and a frame cannot carry */
+    bool drops_partial;            /* a raw file's unfinished last frame is left out */
+    size_t first_frame, end_frame; /* those to read; all if the end is 0 */
+    const char *member;            /* for a path that names none */
+    const char *root;              /* no link in a file may lead out of this folder */
+    bool must_be_finite;           /* lets the text reader name the line of a value that is not */
+    GpWarner warner;               /* for what the file says and a frame cannot carry */
 } GpReadHints;
 
 /* An array in a file, seen as frames. */

@@ -21,6 +21,13 @@ static bool grow(GpFrame *whole, const GpWriterType *type, const GpFrame *part, 
            (!type->accepts || type->accepts(&whole->layout, error));
 }
 
+/* It never gets its name, which only must not be that of a folder. */
+static bool open_spool(GpOutput *spool, const GpWriter *writer, GError **error) {
+    g_autofree char *path =
+        g_strconcat(writer->output.path, writer->output.is_folder ? ".part" : "", NULL);
+    return gp_output_open(spool, path, error);
+}
+
 bool gp_joined_add(GpJoined *joined, GpWriter *writer, const GpFrame *part, GError **error) {
     const GpWriterType *type = writer->type;
     bool is_first = joined->whole.layout.rank == 0;
@@ -28,10 +35,11 @@ bool gp_joined_add(GpJoined *joined, GpWriter *writer, const GpFrame *part, GErr
         joined->whole = gp_frame_describe(part);
     else if (!grow(&joined->whole, type, part, error))
         return false;
-    if (type->can_extend && type->can_extend(&part->layout))
+    bool is_plain = writer->settings.compression == GP_UNCOMPRESSED && writer->settings.tile == 0;
+    if (is_plain && type->can_extend && type->can_extend(&part->layout))
         return is_first ? type->write(writer, part, error)
                         : type->extend(writer, part, &joined->whole, error);
-    if (is_first && !gp_output_open(&joined->spool, writer->output.path, error))
+    if (is_first && !open_spool(&joined->spool, writer, error))
         return false;
     if (is_first)
         joined->part_rows = g_array_new(FALSE, FALSE, sizeof(size_t));
@@ -67,8 +75,7 @@ bool gp_joined_finish(GpJoined *joined, GpWriter *writer, GError **error) {
     GpFrame whole = joined->whole;
     if (gp_row_view(&whole.layout).planes > 1) {
         g_auto(GpOutput) sorted = {0};
-        if (!gp_output_open(&sorted, writer->output.path, error) ||
-            !sort_planes(joined, &sorted, error))
+        if (!open_spool(&sorted, writer, error) || !sort_planes(joined, &sorted, error))
             return false;
         gp_output_close(&joined->spool);
         joined->spool = sorted;

@@ -1,15 +1,18 @@
 #include "formats/output.h"
 
 #include "util/host_memory.h"
+#include "util/path.h"
+#include "util/stamp.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char *temporary_name(const char *path) {
+char *gp_temporary_name(const char *path) {
     g_autofree char *folder = g_path_get_dirname(path);
     return g_strdup_printf("%s/.gpipe-%08x%08x.part", folder, g_random_int(), g_random_int());
 }
@@ -32,13 +35,39 @@ bool gp_output_open(GpOutput *output, const char *path, GError **error) {
     int fd = access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666)
                                                 : -1;
     if (fd < 0) {
-        temporary = temporary_name(path);
+        temporary = gp_temporary_name(path);
         fd = open(temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
     }
     if (fd < 0)
         return gp_fail_errno(error, "write", path);
     *output =
         (GpOutput){g_strdup(path), g_steal_pointer(&temporary), fd, .new_folders = new_folders};
+    return true;
+}
+
+static bool check_replaceable(const char *path, GError **error) {
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    return access(path, F_OK) != 0 || gp_path_is_zarr(path) ||
+           (folder && !g_dir_read_name(folder)) ||
+           gp_fail(error, GP_ERROR_IO, "%s: cannot write: it exists and is not a Zarr folder",
+                   path);
+}
+
+bool gp_output_open_folder(GpOutput *output, const char *path, GError **error) {
+    g_autofree char *parent = g_path_get_dirname(path), *temporary = gp_temporary_name(path);
+    int new_folders = count_missing(parent);
+    if (!check_replaceable(path, error))
+        return false;
+    if (g_mkdir_with_parents(temporary, 0777) != 0)
+        return gp_fail_errno(error, "create its folder", path);
+    int fd = open(temporary, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) {
+        gp_set_errno_error(error, "write", path);
+        (void)rmdir(temporary);
+        return false;
+    }
+    *output = (GpOutput){g_strdup(path), g_steal_pointer(&temporary), fd, .is_folder = true,
+                         .new_folders = new_folders};
     return true;
 }
 
@@ -84,16 +113,50 @@ static bool take_free_name(GpOutput *output, const char *name) {
         g_clear_pointer(&output->temporary, g_free);
         return true;
     }
-    return errno == EINVAL && link(output->temporary, name) == 0; /* NFS has no NOREPLACE */
+    if (errno != EINVAL) /* which NFS gives, as it has no NOREPLACE */
+        return false;
+    if (!output->is_folder)
+        return link(output->temporary, name) == 0;
+    if (rename(output->temporary, name) != 0) {
+        errno = errno == ENOTEMPTY ? EEXIST : errno;
+        return false;
+    }
+    g_clear_pointer(&output->temporary, g_free);
+    return true;
+}
+
+/* The old folder gets a temporary name, and is removed when the output is closed. Where two cannot
+ * change places at once, there is a moment with neither. */
+static bool replace_folder(GpOutput *output) {
+    if (take_free_name(output, output->path))
+        return true;
+    if (errno != EEXIST)
+        return false;
+    if (renameat2(AT_FDCWD, output->temporary, AT_FDCWD, output->path, RENAME_EXCHANGE) == 0)
+        return true;
+    g_autofree char *old = gp_temporary_name(output->path);
+    if (errno != EINVAL || rename(output->path, old) != 0)
+        return false;
+    if (rename(output->temporary, output->path) != 0) {
+        int cause = errno;
+        (void)rename(old, output->path);
+        errno = cause;
+        return false;
+    }
+    g_free(output->temporary);
+    output->temporary = g_steal_pointer(&old);
+    return true;
 }
 
 static bool replace(GpOutput *output) {
+    if (output->is_folder)
+        return replace_folder(output);
     if (!output->temporary) {
         if (take_free_name(output, output->path))
             return true;
         if (errno != EEXIST)
             return false;
-        g_autofree char *temporary = temporary_name(output->path);
+        g_autofree char *temporary = gp_temporary_name(output->path);
         if (!take_free_name(output, temporary))
             return false;
         output->temporary = g_steal_pointer(&temporary);
@@ -105,8 +168,7 @@ static bool replace(GpOutput *output) {
 }
 
 char *gp_numbered_name(const char *path, size_t number) {
-    const char *dot = strrchr(path, '.');
-    int stem = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - path) : strlen(path));
+    int stem = (int)(gp_path_extension(path) - path);
     return number ? g_strdup_printf("%.*s_%zu%s", stem, path, number, path + stem) : g_strdup(path);
 }
 
@@ -158,8 +220,9 @@ static bool is_same_file(const GpOutput *output, GError **error) {
     char *other = own + PIECE_BYTES;
     int fd = open(output->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t got = 1, found = fd < 0 ? -1 : 1;
-    bool is_same = found > 0;
-    for (off_t at = 0; is_same && got > 0; at += got) {
+    bool is_same = found > 0 && (!output->is_folder ||
+                                 gp_digest_file(output->temporary) == gp_digest_file(output->path));
+    for (off_t at = 0; !output->is_folder && is_same && got > 0; at += got) {
         got = pread(output->fd, own, PIECE_BYTES, at);
         found = got < 0 ? -1 : pread(fd, other, (size_t)MAX(got, 1), at);
         is_same = found >= 0 && got == found && memcmp(own, other, (size_t)got) == 0;
@@ -181,7 +244,8 @@ bool gp_output_flush(GpOutput *output, bool sync, GError **error) {
     if (!cut_to_data(output, error))
         return false;
     int copy = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
-    return (copy >= 0 && close(copy) == 0 && (!sync || fsync(output->fd) == 0)) ||
+    return (copy >= 0 && close(copy) == 0 &&
+            (!sync || (output->is_folder ? syncfs : fsync)(output->fd) == 0)) ||
            gp_fail_errno(error, "write", output->path);
 }
 
@@ -196,16 +260,30 @@ static bool take_name(GpOutput *output, GpIfExists if_exists, GError **error) {
 }
 
 bool gp_output_commit(GpOutput *output, GpIfExists if_exists, bool sync, GError **error) {
-    return gp_output_flush(output, sync, error) && take_name(output, if_exists, error) &&
+    return gp_output_flush(output, sync, error) &&
+           (!output->is_folder || check_replaceable(output->path, error)) &&
+           (output->is_named = take_name(output, if_exists, error)) &&
            (!sync || sync_folders(output->path, output->new_folders) ||
             gp_fail_errno(error, "sync its folder", output->path));
+}
+
+/* Links are removed, and not followed. */
+static void remove_tree(char *path) {
+    FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+        if (entry->fts_info != FTS_D)
+            (void)remove(entry->fts_path);
+    if (tree)
+        (void)fts_close(tree);
 }
 
 void gp_output_close(GpOutput *output) {
     if (!output->path)
         return;
     (void)cut_to_data(output, NULL);
-    if (output->temporary)
+    if (output->temporary && output->is_folder)
+        remove_tree(output->temporary);
+    else if (output->temporary)
         unlink(output->temporary);
     close(output->fd);
     if (output->record)

@@ -10,6 +10,8 @@ typedef struct {
     char *path;      /* NULL when closed */
     char *temporary; /* NULL if the file has no name */
     int fd;
+    bool is_folder;     /* it always has a temporary name at first */
+    bool is_named;      /* it has been committed */
     GString *record;    /* for a growing file: the bytes that await gp_output_append */
     bool is_torn;       /* a failed append left part of a record in the file */
     int new_folders;    /* how many folders were created for it, which a sync must include */
@@ -19,6 +21,14 @@ typedef struct {
 
 /* Opens a new file that will be named `path`, and creates any missing folders. */
 bool gp_output_open(GpOutput *output, const char *path, GError **error);
+
+/* The same for a Zarr folder, whose files the caller writes by way of `fd`. It can replace only
+ * another Zarr folder, or an empty one. */
+bool gp_output_open_folder(GpOutput *output, const char *path, GError **error);
+
+/* A hidden name beside `path`, as text to free. */
+char *gp_temporary_name(const char *path);
+
 bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error);
 
 /* Writes at `offset`, without moving the position of gp_output_write. */

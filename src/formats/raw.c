@@ -1,4 +1,6 @@
 /* Raw files: arrays without a header, one frame after another. */
+#include "formats/raw.h"
+
 #include "formats/stored.h"
 #include "formats/writer_type.h"
 
@@ -13,9 +15,7 @@ typedef struct {
     size_t array_bytes; /* with row headers */
 } RawReader;
 
-/* How many row headers a frame has. A row is what follows the y axis, or else the last axis. If the
- * only axis is t, each value is a row. */
-static size_t count_rows(const GpLayout *layout) {
+size_t gp_raw_count_rows(const GpLayout *layout) {
     int y = gp_layout_find(layout, 'y');
     return gp_layout_span(layout, 0,
                           y >= 0 ? y + 1 : layout->rank - (strcmp(layout->axes, "t") != 0));
@@ -28,7 +28,7 @@ static bool lay_out(RawReader *raw, GError **error) {
         return false;
     if (gp_layout_count(frame) == 0)
         return gp_fail(error, GP_ERROR_DATA, "a size of its shape is 0; give sizes above 0");
-    size_t rows = count_rows(frame), frame_bytes = 0;
+    size_t rows = gp_raw_count_rows(frame), frame_bytes = 0;
     raw->first_frame = (GpStored){.offset = (size_t)hints->offset,
                                   .rows = rows,
                                   .row_bytes = gp_layout_bytes(frame) / rows,
@@ -49,10 +49,11 @@ static bool refuse_size(const RawReader *raw, size_t bytes, size_t unit, const c
     GpLayout frame;
     gp_file_layout_to_frame(&raw->base.hints.layout, raw->array.t_counts_frames, &frame, NULL);
     g_autofree char *declared = gp_layout_describe(&frame);
-    return gp_fail(error, GP_ERROR_DATA,
-                   "its %zu bytes of data do not fit %s, which takes %zu bytes a %s: %zu are left "
-                   "over; the file is truncated, or dtype or shape is wrong",
-                   bytes, declared, unit, noun, bytes % unit);
+    return gp_fail(
+        error, GP_ERROR_DATA,
+        "its %zu bytes of data do not fit %s, which takes %zu bytes a %s: %zu are left "
+        "over; the file is truncated, or dtype or shape is wrong. `partial: drop` leaves them out",
+        bytes, declared, unit, noun, bytes % unit);
 }
 
 static const char *step_noun(const GpArrayFrames *array, int axis) {
@@ -71,7 +72,7 @@ static bool size_auto_axis(RawReader *raw, int axis, size_t bytes, GError **erro
         sizes[steps - 1] = raw->array_bytes;
     }
     size_t step = sizes[1] - sizes[0], headers = sizes[0] - step;
-    if (bytes < sizes[0] || (bytes - headers) % step != 0)
+    if (bytes < sizes[0] || ((bytes - headers) % step != 0 && !raw->base.hints.drops_partial))
         return refuse_size(raw, bytes - MIN(bytes, headers), step, step_noun(&raw->array, axis),
                            error);
     raw->declared.shape[axis] = (bytes - headers) / step;
@@ -83,7 +84,8 @@ static bool open_raw(GpReader *reader, GError **error) {
     raw->declared = reader->hints.layout;
     if (raw->declared.dtype == GP_NO_DTYPE || raw->declared.rank == 0)
         return gp_fail(error, GP_ERROR_DATA,
-                       "not a format that gpipe knows; use TIFF, ENVI with its .hdr, .npy or .csv, "
+                       "not a format that gpipe knows; use TIFF, HDF5, Zarr, ENVI with its .hdr, "
+                       ".npy or .csv, "
                        "or give a source of raw "
                        "data a dtype and a shape");
     if ((size_t)reader->hints.offset >= reader->file_bytes)
@@ -96,12 +98,26 @@ static bool open_raw(GpReader *reader, GError **error) {
     if (!lay_out(raw, error))
         return false;
     /* With a wrong shape every frame would be wrong, so none is taken. */
-    if (bytes % raw->array_bytes != 0)
+    size_t frame_bytes = raw->array_bytes / raw->array.frames;
+    if (reader->hints.drops_partial ? bytes < frame_bytes : bytes % raw->array_bytes != 0)
         return refuse_size(raw, bytes, raw->array_bytes,
                            raw->array.frames > 1 ? "series along t" : "frame", error);
+    if (bytes % frame_bytes != 0)
+        gp_warn(reader->hints.warner, "partial_frame",
+                "%s ends with %zu bytes of an unfinished frame, which are left out", reader->path,
+                bytes % frame_bytes);
     gp_reader_set_frames(reader, &raw->array);
-    reader->frames *= bytes / raw->array_bytes;
+    reader->frames = bytes / frame_bytes;
     return true;
+}
+
+GpReader *gp_raw_open(const GpReader *file, GError **error) {
+    RawReader *raw = g_new(RawReader, 1);
+    *raw = (RawReader){.base = *file};
+    raw->base.type = &gp_raw_reader;
+    if (!open_raw(&raw->base, error))
+        g_clear_pointer(&raw, g_free);
+    return (GpReader *)raw;
 }
 
 static bool describe_raw(GpReader *reader, size_t index, GpFrame *frame, GError **error) {

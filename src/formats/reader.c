@@ -3,6 +3,7 @@
 #include "formats/masking.h"
 #include "formats/stored.h"
 #include "util/host_memory.h"
+#include "util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,14 +12,17 @@
 #include <unistd.h>
 
 /* In the order that they are tried. Raw takes any file that the others do not recognise. */
-static const GpReaderType *const types[] = {&gp_npy_reader,  &gp_tiff_reader, &gp_png_reader,
-                                            &gp_text_reader, &gp_envi_reader, &gp_raw_reader};
+static const GpReaderType *const types[] = {&gp_zarr_reader, &gp_npy_reader,   &gp_tiff_reader,
+                                            &gp_png_reader,  &gp_sigmf_reader, &gp_hdf5_reader,
+                                            &gp_text_reader, &gp_envi_reader,  &gp_raw_reader};
 
 static bool open_file(GpReader *file, char *head, GError **error) {
     struct stat status;
-    file->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* or a FIFO would block */
+    file->fd = open(file->file, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* or a FIFO would block */
     if (file->fd < 0 || fstat(file->fd, &status) != 0)
-        return gp_fail_errno(error, "read", file->path);
+        return gp_fail_errno(error, "read", file->file);
+    if ((file->is_folder = S_ISDIR(status.st_mode) && gp_path_is_zarr(file->file)))
+        return true;
     if (!S_ISREG(status.st_mode))
         return gp_fail(error, GP_ERROR_DATA, "%s: not a regular file; give a file or a glob",
                        file->path);
@@ -59,13 +63,26 @@ static bool attach_mask_file(const GpReader *reader, GpFrame *frame, GError **er
 }
 
 static bool describe(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
+    reader->recorded = (GpRecorded){0};
     if (!reader->type->describe(reader, index, frame, error) ||
         !gp_layout_complete(&frame->layout, error))
         return false;
     if (reader->hints.mask == GP_MASK_IGNORE)
         return true;
-    return (index > 0 || gp_frame_tag(frame, "mask") || attach_mask_file(reader, frame, error)) &&
+    return (index > 0 || reader->type->is_container || gp_frame_tag(frame, "mask") ||
+            attach_mask_file(reader, frame, error)) &&
            gp_masking_describe(reader, index, frame, error);
+}
+
+/* From here on, a caller's index counts from the first frame that is to be read. */
+static bool choose_frames(GpReader *reader, GError **error) {
+    const GpReadHints *hints = &reader->hints;
+    if (hints->first_frame >= reader->frames)
+        return gp_fail(error, GP_ERROR_DATA, "it has %zu frames, and `frames` starts at %zu",
+                       reader->frames, hints->first_frame);
+    reader->frames =
+        MIN(reader->frames, hints->end_frame ? hints->end_frame : SIZE_MAX) - hints->first_frame;
+    return true;
 }
 
 static bool stack_frames(GpReader *reader, GError **error) {
@@ -73,9 +90,9 @@ static bool stack_frames(GpReader *reader, GError **error) {
         (reader->hints.stack == GP_STACK_IF_SEVERAL && reader->frames == 1))
         return true;
     GpLayout first = {0};
-    for (size_t i = 0; i < reader->frames; i++) {
+    for (size_t i = 0; i < (reader->has_one_layout ? 1 : reader->frames); i++) {
         g_auto(GpFrame) frame = {0};
-        if (!describe(reader, i, &frame, error))
+        if (!describe(reader, reader->hints.first_frame + i, &frame, error))
             return false;
         first = i ? first : frame.layout;
         if (gp_layout_find(&first, gp_stack_axis(reader->hints.stack)) >= 0)
@@ -97,9 +114,10 @@ static bool stack_frames(GpReader *reader, GError **error) {
 GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpThreadPool *pool,
                          GError **error) {
     g_autoptr(GpReader) file = g_new(GpReader, 1);
-    *file = (GpReader){.path = g_strdup(path), .pool = pool};
+    *file = (GpReader){.path = g_strdup(path), .file = gp_path_file(path), .pool = pool};
     if (hints)
         file->hints = *hints;
+    file->member = g_strdup(gp_path_member(path) ? gp_path_member(path) : file->hints.member);
     char head[GP_HEAD_BYTES] = {0};
     if (!open_file(file, head, error))
         return NULL;
@@ -109,12 +127,15 @@ GpReader *gp_reader_open(const char *path, const GpReadHints *hints, GpThreadPoo
     file = g_realloc(file, (*type)->size);
     memset(file + 1, 0, (*type)->size - sizeof *file);
     file->type = *type;
-    bool ok = file->type->open(file, error) && stack_frames(file, error);
+    bool ok = (!file->member || file->type->is_container ||
+               gp_fail(error, GP_ERROR_DATA, "only HDF5 and Zarr files have datasets to name")) &&
+              file->type->open(file, error) && choose_frames(file, error) &&
+              stack_frames(file, error);
     return name_file(file, ok, error) ? g_steal_pointer(&file) : NULL;
 }
 
 bool gp_reader_describe(GpReader *reader, size_t index, GpFrame *frame, GError **error) {
-    bool ok = describe(reader, index, frame, error);
+    bool ok = describe(reader, reader->hints.first_frame + index, frame, error);
     GpLayout *layout = &frame->layout;
     if (ok && reader->slices > 0)
         ok = gp_stack_layout(layout, gp_stack_axis(reader->hints.stack), reader->slices, error) &&
@@ -148,12 +169,13 @@ static bool read_frame(GpReader *reader, size_t index, void *data, GError **erro
 }
 
 bool gp_reader_read(GpReader *reader, size_t index, void *data, GError **error) {
-    if (reader->slices > 0 && !reader->masking && reader->type->read_all &&
-        reader->type->can_read_all(reader))
+    if (reader->slices > 0 && !reader->masking && reader->hints.end_frame == 0 &&
+        reader->type->read_all && reader->type->can_read_all(reader))
         return name_file(reader, reader->type->read_all(reader, data, error), error);
     bool ok = true;
     for (size_t slice = 0; ok && slice < MAX(reader->slices, 1); slice++)
-        ok = read_frame(reader, index + slice, (char *)data + slice * reader->slice_bytes, error);
+        ok = read_frame(reader, reader->hints.first_frame + index + slice,
+                        (char *)data + slice * reader->slice_bytes, error);
     return name_file(reader, ok, error);
 }
 
@@ -162,8 +184,13 @@ bool gp_reader_read_several(GpReader *reader, size_t index, size_t count, void *
     const GpStored *first = reader->type->first_stored ? reader->type->first_stored(reader) : NULL;
     if (!first || reader->masking || reader->slices > 0)
         return false;
-    GpStored stored = gp_stored_nth(first, index);
+    GpStored stored = gp_stored_nth(first, reader->hints.first_frame + index);
     return gp_stored_read_several(reader, &stored, count, data, stride, NULL);
+}
+
+bool gp_reader_read_packed(GpReader *reader, size_t index, void *data, size_t room) {
+    return reader->type->read_packed && !reader->masking && reader->slices == 0 &&
+           reader->type->read_packed(reader, reader->hints.first_frame + index, data, room);
 }
 
 static bool read_rows(GpReader *reader, size_t index, const GpLayout *layout, GpRowRange range,
@@ -191,9 +218,10 @@ static bool read_rows(GpReader *reader, size_t index, const GpLayout *layout, Gp
 bool gp_reader_read_rows(GpReader *reader, size_t index, const GpLayout *layout, GpRowRange range,
                          GError **error) {
     const GpReaderType *type = reader->type;
+    size_t own = reader->hints.first_frame + index;
     if (reader->slices == 0 && type->read_rows &&
-        (!type->has_rows || type->has_rows(reader, index, layout)))
-        return name_file(reader, read_rows(reader, index, layout, range, error), error);
+        (!type->has_rows || type->has_rows(reader, own, layout)))
+        return name_file(reader, read_rows(reader, own, layout, range, error), error);
     GpFrame *held = &reader->held;
     if (!held->buffer.data || held->seq != index) {
         gp_frame_clear(held);
@@ -217,5 +245,7 @@ void gp_reader_close(GpReader *reader) {
     if (reader->fd >= 0)
         close(reader->fd);
     g_free(reader->path);
+    g_free(reader->file);
+    g_free(reader->member);
     g_free(reader);
 }

@@ -21,6 +21,9 @@ bool gp_reader_read_rows(GpReader *reader, size_t index, const GpLayout *layout,
 bool gp_reader_read_several(GpReader *reader, size_t index, size_t count, void *data,
                             size_t stride);
 
+/* As GpFrameReader.read_packed. */
+bool gp_reader_read_packed(GpReader *reader, size_t index, void *data, size_t room);
+
 void gp_reader_close(GpReader *reader);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpReader, gp_reader_close)

@@ -5,26 +5,54 @@
 #include "frame/image_tags.h"
 #include "frame/scale.h"
 #include "frame/tags.h"
+#include "util/path.h"
 
 #include <math.h>
 #include <string.h>
 
-static const GpWriterType *const types[] = {&gp_tiff_writer, &gp_npy_writer, &gp_raw_writer,
-                                            &gp_envi_writer, &gp_png_writer, &gp_csv_writer,
-                                            &gp_jsonl_writer};
+/* The first whose extension fits is taken. */
+static const GpWriterType *const types[] = {
+    &gp_ome_tiff_writer, &gp_tiff_writer, &gp_hdf5_writer, &gp_zarr_writer, &gp_npy_writer,
+    &gp_raw_writer,      &gp_envi_writer, &gp_png_writer,  &gp_csv_writer,  &gp_jsonl_writer};
+
+const char *const gp_compression_names[] = {"none", "deflate", "zstd", "blosc", "bslz4", NULL};
+
+static bool check_type(const GpWriterType *type, const char *path, const GpLayout *layout,
+                       GError **error) {
+    if (gp_path_member(path) && !type->has_members)
+        return gp_fail(error, GP_ERROR_CONFIG, "%s: only HDF5 and Zarr files have datasets to name",
+                       path);
+    return !layout || !type->accepts || type->accepts(layout, error);
+}
 
 const GpWriterType *gp_writer_type(const char *path, const GpLayout *layout, GError **error) {
-    g_autoptr(GString) known = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
+    g_autofree char *file = gp_path_file(path);
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
         for (const char *const *extension = types[i]->extensions; *extension; extension++)
-            if (gp_has_extension(path, *extension))
-                return !layout || !types[i]->accepts || types[i]->accepts(layout, error) ? types[i]
-                                                                                         : NULL;
-        g_string_append_printf(known, "%s%s", i ? ", " : "", types[i]->extensions[0]);
-    }
+            if (gp_has_extension(file, *extension))
+                return check_type(types[i], path, layout, error) ? types[i] : NULL;
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (size_t i = 1; i < G_N_ELEMENTS(types); i++)
+        g_string_append_printf(known, "%s%s", known->len ? ", " : "", types[i]->extensions[0]);
     gp_set_error(error, GP_ERROR_CONFIG, "cannot tell the format of '%s'; end it with one of %s",
                  path, known->str);
     return NULL;
+}
+
+bool gp_writer_check_settings(const GpWriterType *type, GpWriteSettings settings, GError **error) {
+    if (settings.tile > 0 && !(type->has_tiles && settings.tile % 16 == 0))
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "tile is for TIFF files, and must be a multiple of 16");
+    if (settings.compression == GP_UNCOMPRESSED || type->compressions >> settings.compression & 1)
+        return true;
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (unsigned i = 1; gp_compression_names[i]; i++)
+        if (type->compressions >> i & 1)
+            g_string_append_printf(known, "%s%s", known->len ? " or " : "give ",
+                                   gp_compression_names[i]);
+    return gp_fail(error, GP_ERROR_CONFIG, "a %s file cannot have compression %s; %s",
+                   type->extensions[0], gp_compression_names[settings.compression],
+                   known->len ? known->str : "write .tif, .h5 or .zarr");
 }
 
 GpWriter *gp_writer_open(const GpWriterType *type, const char *path, GpWarner warner,
@@ -33,7 +61,11 @@ GpWriter *gp_writer_open(const GpWriterType *type, const char *path, GpWarner wa
     writer->type = type;
     writer->warner = warner;
     writer->proj = gp_proj_new();
-    return gp_output_open(&writer->output, path, error) ? g_steal_pointer(&writer) : NULL;
+    writer->member = g_strdup(gp_path_member(path));
+    g_autofree char *file = gp_path_file(path);
+    return (type->is_folder ? gp_output_open_folder : gp_output_open)(&writer->output, file, error)
+               ? g_steal_pointer(&writer)
+               : NULL;
 }
 
 void gp_writer_share_proj(GpWriter *writer, GpProj *proj) {
@@ -92,8 +124,8 @@ const GpFrame *gp_writer_order_colors(const GpWriterType *type, const GpFrame *f
                                       GpFrame *spare, GError **error) {
     bool is_picture = json_object_get(frame->meta, "msg") &&
                       (frame->layout.dtype == GP_UINT8 || frame->layout.dtype == GP_UINT16);
-    if (!(type == &gp_png_writer || (type == &gp_tiff_writer && is_picture)) ||
-        !gp_frame_needs_swap(frame, GP_RGB))
+    bool is_tiff = type == &gp_tiff_writer || type == &gp_ome_tiff_writer;
+    if (!(type == &gp_png_writer || (is_tiff && is_picture)) || !gp_frame_needs_swap(frame, GP_RGB))
         return frame;
     return gp_frame_swap_red_and_blue(frame, spare, error) ? spare : NULL;
 }
@@ -105,6 +137,7 @@ void gp_writer_close(GpWriter *writer) {
         writer->type->close(writer);
     gp_output_close(&writer->output);
     gp_proj_unref(writer->proj);
+    g_free(writer->member);
     g_free(writer);
 }
 

@@ -7,6 +7,12 @@
 /* The format that the extension of `path` names. Fails unless it can store `layout`, if given. */
 const GpWriterType *gp_writer_type(const char *path, const GpLayout *layout, GError **error);
 
+/* In the order of GpCompression, and then NULL. */
+extern const char *const gp_compression_names[];
+
+/* Fails unless the format has this compression, and tiles if there are any. */
+bool gp_writer_check_settings(const GpWriterType *type, GpWriteSettings settings, GError **error);
+
 GpWriter *gp_writer_open(const GpWriterType *type, const char *path, GpWarner warner,
                          GError **error);
 

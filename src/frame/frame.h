@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     GpLayout layout;
     GpBufferRef buffer; /* empty in a frame that only describes an array */
+    bool is_packed;     /* within a source: the buffer holds a GpPacked, and not the values */
     uint64_t seq;
     int64_t time_ns;
     /* An object or NULL. Frames and threads share it, so it is replaced and never edited. */

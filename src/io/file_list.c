@@ -1,16 +1,13 @@
 #include "io/file_list.h"
 
 #include "config/template.h"
+#include "util/path.h"
 #include "util/stamp.h"
 #include "util/text.h"
 
 #include <errno.h>
 #include <glob.h>
 #include <string.h>
-
-static int compare_paths(const void *a, const void *b) {
-    return gp_natural_compare(*(char *const *)a, *(char *const *)b);
-}
 
 static char *escape_for_glob(const char *text) {
     GString *escaped = g_string_new(NULL);
@@ -25,7 +22,8 @@ static int stop_if_unreadable(const char *folder, int cause) {
 
 static GPtrArray *find_matches(const char *base, const char *pattern, GpWarner warner) {
     g_autofree char *escaped = escape_for_glob(base);
-    g_autofree char *whole = g_build_filename(escaped, pattern, NULL);
+    const char *member = gp_path_member(pattern);
+    g_autofree char *names = gp_path_file(pattern), *whole = g_build_filename(escaped, names, NULL);
     GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
     glob_t matches = {0};
     int status = glob(whole, GLOB_NOSORT | GLOB_MARK, stop_if_unreadable, &matches);
@@ -35,11 +33,13 @@ static GPtrArray *find_matches(const char *base, const char *pattern, GpWarner w
         globfree(&matches);
         status = glob(whole, GLOB_NOSORT | GLOB_MARK, NULL, &matches);
     }
-    for (size_t i = 0; status == 0 && i < matches.gl_pathc; i++)
-        if (!g_str_has_suffix(matches.gl_pathv[i], "/"))
-            g_ptr_array_add(files, g_strdup(matches.gl_pathv[i]));
+    for (size_t i = 0; status == 0 && i < matches.gl_pathc; i++) {
+        g_autofree char *file = gp_path_file(matches.gl_pathv[i]);
+        if (!g_str_has_suffix(file, "/"))
+            g_ptr_array_add(files, g_strconcat(file, member ? "::" : NULL, member, NULL));
+    }
     globfree(&matches);
-    g_ptr_array_sort(files, compare_paths);
+    gp_natural_sort(files);
     return files;
 }
 

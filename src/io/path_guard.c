@@ -1,6 +1,8 @@
 #include "io/path_guard.h"
 
-#include "formats/envi/envi.h"
+#include "formats/hdf5/hdf5.h"
+#include "formats/pairs.h"
+#include "util/path.h"
 #include "util/thread.h"
 
 #include <fnmatch.h>
@@ -46,14 +48,20 @@ static char *canonical_path(const char *path) {
     return g_strdup(resolved ? resolved : joined);
 }
 
+/* Replacing a Zarr folder would also remove an input that is an array within it. */
 void gp_path_guard_protect(GpPathGuard *guard, const char *input) {
-    g_autofree char *companion = gp_envi_companion(input);
-    char *path = canonical_path(input), *other = companion ? canonical_path(companion) : NULL;
-    pthread_mutex_lock(&guard->lock);
+    g_autoptr(GPtrArray) files = gp_hdf5_linked_files(input);
+    g_autofree char *file = gp_path_file(input), *companion = gp_companion_file(file);
+    GP_LOCKED(&guard->lock);
+    for (guint i = 0; i < files->len; i++)
+        g_hash_table_add(guard->inputs, canonical_path(files->pdata[i]));
+    if (companion)
+        g_hash_table_add(guard->inputs, canonical_path(companion));
+    char *path = canonical_path(file);
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
+        if (slash - path >= 5 && g_ascii_strncasecmp(slash - 5, ".zarr", 5) == 0)
+            g_hash_table_add(guard->inputs, g_strndup(path, (size_t)(slash - path)));
     g_hash_table_add(guard->inputs, path);
-    if (other)
-        g_hash_table_add(guard->inputs, other);
-    pthread_mutex_unlock(&guard->lock);
 }
 
 void gp_path_guard_watch(GpPathGuard *guard, const char *folder, const char *names) {

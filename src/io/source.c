@@ -50,3 +50,8 @@ int gp_source_read_several(void *source, void *data, size_t stride, int most) {
     const GpSourceType *type = ((GpSource *)source)->type;
     return type->read_several ? type->read_several(source, data, stride, most) : 0;
 }
+
+bool gp_source_read_packed(void *source, void *data, size_t room) {
+    const GpSourceType *type = ((GpSource *)source)->type;
+    return type->read_packed && type->read_packed(source, data, room);
+}

@@ -109,6 +109,8 @@ struct GpSourceType {
     /* Optional, with `has_next`: as GpFrameReader.read_several, from the announced frame on. `next`
      * still announces each of the others, and `read` is not called for them. */
     int (*read_several)(GpSource *source, void *data, size_t stride, int most);
+    /* Optional: as GpFrameReader.read_packed. */
+    bool (*read_packed)(GpSource *source, void *data, size_t room);
     /* Optional, for a source that holds data back. From now on it takes in no more, and `next`
      * gives what it holds and then GP_NEXT_CLOSED. */
     void (*flush)(GpSource *source);
@@ -151,3 +153,4 @@ GpTicket *gp_source_take_ticket(GpSource *source, GpFrameStats *stats, const GpF
 /* These call the GpSource's own, for callers that take untyped callbacks. */
 int gp_source_read_several(void *source, void *data, size_t stride, int most);
 bool gp_source_read(void *source, void *data, GError **error);
+bool gp_source_read_packed(void *source, void *data, size_t room);

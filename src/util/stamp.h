@@ -13,9 +13,13 @@ typedef struct {
     int64_t status_ns; /* ctime, which no program can set back, but which chmod and mv also move */
 } GpStamp;
 
-/* These return false, and zero `stamp`, unless it is a regular file. */
+/* These return false, and zero `stamp`, unless it is a regular file. `path` may also have a member,
+ * or be a Zarr folder, whose stamp has the total size and the latest times of all that is in it. */
 bool gp_stamp_read(const char *path, GpStamp *stamp);
 bool gp_stamp_read_fd(int fd, GpStamp *stamp);
+
+/* GpStamp.file, for a folder too. */
+uint64_t gp_file_identity(const char *path);
 
 /* Whether it is the same file, with the same size and modification time. */
 static inline bool gp_stamp_equal(GpStamp a, GpStamp b) {
@@ -30,5 +34,6 @@ uint64_t gp_digest_text(uint64_t digest, const char *text);
  * include the first and the last. What cannot be read is left out. */
 uint64_t gp_digest_sample(int fd, size_t bytes);
 
-/* A digest of all that can be read of a file. */
+/* A digest of all that can be read of a file or a Zarr folder. A large HDF5 file, of which a
+ * parameter is usually a small part, goes by its stamp and a sample. */
 uint64_t gp_digest_file(const char *path);

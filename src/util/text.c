@@ -121,3 +121,11 @@ int gp_natural_compare(const char *a, const char *b) {
     }
     return *p != *q ? (unsigned char)*p - (unsigned char)*q : strcmp(a, b);
 }
+
+static int compare_items(const void *a, const void *b) {
+    return gp_natural_compare(*(char *const *)a, *(char *const *)b);
+}
+
+void gp_natural_sort(GPtrArray *texts) {
+    g_ptr_array_sort(texts, compare_items);
+}

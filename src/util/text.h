@@ -20,3 +20,4 @@ char *gp_format_bytes(size_t bytes);
 
 /* Orders runs of digits by value, so that frame2 comes before frame10. */
 int gp_natural_compare(const char *a, const char *b);
+void gp_natural_sort(GPtrArray *texts);

@@ -1,14 +1,14 @@
 #include "wire/dectris.h"
 
+#include "kernels/lz4_blocks.h"
 #include "wire/cbor_json.h"
-#include "wire/lz4_blocks.h"
 
 #include <math.h>
 
 /* CBOR tags: those of RFC 8746, and DECTRIS's for compression. */
 enum { SHAPED_TAG = 40, FIRST_TYPED_TAG = 64, LAST_TYPED_TAG = 86, COMPRESSED_TAG = 56500 };
 
-enum { MOST_THREADS = 8, LARGEST_ELEMENT = 16 };
+enum { MOST_THREADS = 8, LARGEST_ELEMENT = 16, LEAST_PACKED_BYTES = 1 << 20 };
 
 /* One threshold's image. */
 typedef struct {
@@ -47,22 +47,61 @@ static bool read_channel(const json_t *item, Channel *channel, GError **error) {
     return gp_layout_complete(&channel->layout, error);
 }
 
-static bool expand(GpDectris *stream, const json_t *compressed, GpPart message, void *out,
-                   size_t bytes, GError **error) {
+static bool find_stream(const Channel *channel, GpPart message, GpBlockStream *found,
+                        GError **error) {
+    const json_t *compressed = gp_cbor_untag(channel->content, COMPRESSED_TAG);
     const char *method = json_string_value(json_array_get(compressed, 0));
     json_int_t element = json_integer_value(json_array_get(compressed, 1));
     bool is_shuffled = g_strcmp0(method, "bslz4") == 0;
-    GpPart packed;
+    GpPart blocks;
     if (method && !is_shuffled && strcmp(method, "lz4") != 0)
         return gp_fail(error, GP_ERROR_DATA, "'%.20s' is no known compression; use bslz4 or lz4",
                        method);
-    if (!method || !gp_cbor_bytes(json_array_get(compressed, 2), message, &packed) ||
+    if (!method || !gp_cbor_bytes(json_array_get(compressed, 2), message, &blocks) ||
         (is_shuffled && (element < 1 || element > LARGEST_ELEMENT)))
         return gp_fail(error, GP_ERROR_DATA, "a channel holds neither bytes nor compressed bytes");
+    *found = (GpBlockStream){.data = blocks.data,
+                             .bytes = blocks.size,
+                             .element_bytes = is_shuffled ? (size_t)element : 0};
+    return true;
+}
+
+static bool expand(GpDectris *stream, const Channel *channel, GpPart message, void *out,
+                   GError **error) {
+    GpBlockStream blocks;
     if (!stream->pool)
         stream->pool = gp_thread_pool_new(MIN(gp_thread_count(), MOST_THREADS));
-    return gp_lz4_blocks_expand(packed, is_shuffled ? (size_t)element : 0, out, bytes, stream->pool,
+    return find_stream(channel, message, &blocks, error) &&
+           gp_lz4_blocks_expand(blocks, out, gp_layout_bytes(&channel->layout), stream->pool,
                                 error);
+}
+
+/* Gives the frame its channels as they are compressed. After false they must be expanded, which
+ * also reports what is wrong with them. */
+static bool pack(json_t *data, GpPart message, const GpLayout *one, GpFrame *frame) {
+    size_t bytes = gp_layout_bytes(one), all = gp_layout_bytes(&frame->layout),
+           room = MIN(all, message.size + all / 32);
+    g_auto(GpFrame) packed = {.layout = {GP_UINT8, 1, {room}, "x"}};
+    if (all < LEAST_PACKED_BYTES || !gp_frame_allocate(&packed, NULL, NULL))
+        return false;
+    g_auto(GpPacker) packer = {.data = packed.buffer.data, .room = room};
+    for (void *item = json_object_iter(data); item; item = json_object_iter_next(data, item)) {
+        Channel channel;
+        GpBlockStream blocks;
+        void *copy = NULL;
+        if (!read_channel(json_object_iter_value(item), &channel, NULL) || channel.is_big_endian ||
+            !gp_layout_equal(&channel.layout, one) ||
+            !find_stream(&channel, message, &blocks, NULL) || !blocks.element_bytes ||
+            !(copy = gp_packer_reserve(&packer, blocks.bytes)))
+            return false;
+        blocks.data = memcpy(copy, blocks.data, blocks.bytes);
+        if (!gp_packer_add(&packer, blocks, bytes, bytes))
+            return false;
+    }
+    frame->is_packed = gp_packer_finish(&packer, all);
+    if (frame->is_packed)
+        frame->buffer = gp_buffer_ref(&packed.buffer);
+    return frame->is_packed;
 }
 
 static bool read_pixels(GpDectris *stream, const Channel *channel, GpPart message, void *out,
@@ -74,8 +113,7 @@ static bool read_pixels(GpDectris *stream, const Channel *channel, GpPart messag
             return gp_fail(error, GP_ERROR_DATA, "a channel has %zu bytes and its shape takes %zu",
                            plain.size, bytes);
         memcpy(out, plain.data, bytes);
-    } else if (!expand(stream, gp_cbor_untag(channel->content, COMPRESSED_TAG), message, out, bytes,
-                       error)) {
+    } else if (!expand(stream, channel, message, out, error)) {
         return false;
     }
     if (channel->is_big_endian)
@@ -95,8 +133,11 @@ static bool read_channels(GpDectris *stream, json_t *data, GpPart message, size_
     frame->layout =
         count == 1 ? *one : (GpLayout){one->dtype, 3, {count, one->shape[0], one->shape[1]}, "byx"};
     if (!gp_layout_complete(&frame->layout, error) ||
-        !gp_check_frame_size(&frame->layout, max_frame_bytes, error) ||
-        !gp_frame_allocate(frame, NULL, error))
+        !gp_check_frame_size(&frame->layout, max_frame_bytes, error))
+        return false;
+    if (stream->packs && pack(data, message, one, frame))
+        return true;
+    if (!gp_frame_allocate(frame, NULL, error))
         return false;
     char *out = frame->buffer.data;
     for (void *item = json_object_iter(data); item; item = json_object_iter_next(data, item)) {

@@ -9,6 +9,7 @@
 typedef struct {
     json_t *start; /* the latest start message, without its tables */
     GpThreadPool *pool;
+    bool packs; /* large images in bitshuffle-LZ4 stay compressed, for a GPU to decode */
 } GpDectris;
 
 void gp_dectris_clear(GpDectris *stream);

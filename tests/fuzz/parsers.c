@@ -7,6 +7,7 @@
 #include "io/file/done_text.h"
 #include "io/shm/fd_channel.h"
 #include "io/shm/rings.h"
+#include "kernels/lz4_blocks.h"
 #include "pipeline/pipeline.h"
 #include "wire/dectris.h"
 #include "wire/imagezmq.h"
@@ -212,6 +213,56 @@ static void fuzz_dectris(GpPart input) {
     gp_dectris_clear(&stream);
 }
 
+/* The input is an element's size, and a stream. The decoder that the back ends share must agree
+ * with liblz4 on all that both accept. Its buffers have their exact sizes. */
+static void fuzz_unpack(GpPart input) {
+    if (input.size < 2)
+        return;
+    GpBlockStream stream = {.data = (const char *)input.data + 1,
+                            .bytes = input.size - 1,
+                            .element_bytes = (size_t)1 << (*(const uint8_t *)input.data % 4)};
+    size_t bytes = MIN(gp_lz4_blocks_stated(stream), MOST_FRAME_BYTES),
+           room = 16 * input.size + 256;
+    g_autofree char *data = g_malloc(room);
+    g_auto(GpPacker) packer = {.data = data, .room = room};
+    stream.data = memcpy(gp_packer_reserve(&packer, stream.bytes), stream.data, stream.bytes);
+    if (!gp_packer_add(&packer, stream, bytes, bytes) || !gp_packer_finish(&packer, bytes))
+        return;
+    g_autofree uint8_t *in = g_memdup2(data, packer.head.bytes), *out = g_malloc(bytes),
+                       *expected = g_malloc(bytes), *planes = g_malloc(packer.head.block_bytes);
+    bool ok = true;
+    for (size_t i = 0; i < packer.head.block_count; i++)
+        ok &= gp_unpack_block(&(GpUnpackArgs){packer.head, in, out}, i, planes, 0, 1);
+    if (gp_lz4_blocks_expand(stream, expected, bytes, NULL, NULL) && ok)
+        g_assert(memcmp(out, expected, bytes) == 0);
+}
+
+/* The input is metadata, a zero byte, and the first chunk. The metadata is tried as that of an
+ * array, and as that of a group above one. */
+static void fuzz_zarr(GpPart input) {
+    static const char *const chunks[] = {"a.zarr/0/0.0", "a.zarr/0/0.0.0", "a.zarr/0/c.0.0"};
+    static const char array[] = "{\"zarr_format\": 2, \"node_type\": \"array\", \"shape\": [2, 3, "
+                                "4], \"chunks\": [2, 3, 4], \"dtype\": \"<u2\"}";
+    GpPart text = {input.data, input.size ? strnlen(input.data, input.size) : 0};
+    size_t skipped = MIN(text.size + 1, input.size);
+    g_assert(g_mkdir_with_parents("a.zarr/0", 0777) == 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(chunks); i++)
+        save(chunks[i], (GpPart){(const char *)input.data + skipped, input.size - skipped});
+    save("a.zarr/0/zarr.json", text);
+    read_frames("a.zarr/0", NULL);
+    save("a.zarr/0/zarr.json", (GpPart){array, strlen(array)});
+    save("a.zarr/zarr.json", text);
+    read_frames("a.zarr", NULL);
+    g_assert(unlink("a.zarr/zarr.json") == 0);
+}
+
+static void fuzz_sigmf(GpPart input) {
+    static const char samples[96];
+    if (!g_file_test("a.sigmf-data", G_FILE_TEST_EXISTS))
+        save("a.sigmf-data", (GpPart){samples, sizeof samples});
+    read_file("a.sigmf-meta", input);
+}
+
 /* Returns the answer from the fd channel, if there is one. */
 static json_t *ask_for_ring(int connection, json_t *request) {
     g_assert(connection >= 0);
@@ -279,7 +330,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                    {"dectris", fuzz_dectris},   {"descriptor", fuzz_descriptor},
                    {"imagezmq", fuzz_imagezmq}, {"tiff", fuzz_tiff},
                    {"png", fuzz_png},           {"done", fuzz_done},
-                   {"sidecar", fuzz_sidecar}};
+                   {"sidecar", fuzz_sidecar},   {"unpack", fuzz_unpack},
+                   {"zarr", fuzz_zarr},         {"sigmf", fuzz_sigmf}};
     size_t i = 0;
     while (i < G_N_ELEMENTS(parsers) && g_strcmp0(parsers[i].name, g_getenv("GPIPE_FUZZ")) != 0)
         i++;

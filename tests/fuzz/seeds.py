@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+import numcodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -110,7 +111,51 @@ def imagezmq_messages():
         yield b'{"msg": "a"}\n' + file.getvalue()
 
 
+def zarr_folders():
+    def seed(metadata, chunk=b""):
+        return json.dumps({"node_type": "array", **metadata}).encode() + b"\0" + chunk
+
+    old = {"zarr_format": 2, "shape": [3, 8], "chunks": [3, 8], "dtype": "<u2", "order": "F"}
+    filters = [{"id": "delta", "dtype": "<u2"}, {"id": "shuffle", "elementsize": 2}]
+    for codec in map(numcodecs.get_codec, [{"id": i} for i in ("zlib", "blosc", "lz4", "zstd")]):
+        yield seed(old | {"compressor": codec.get_config(), "filters": filters}, codec.encode(ARRAY))
+    plain = [{"name": "bytes", "configuration": {"endian": "little"}}]
+    turned = [{"name": "transpose", "configuration": {"order": [1, 0]}}, *plain]
+    shard = {"chunk_shape": [3, 4], "codecs": turned, "index_codecs": plain}
+    new = {
+        "zarr_format": 3,
+        "shape": [5, 8],
+        "data_type": "float16",
+        "fill_value": "0x7e00",
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [3, 8]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "codecs": [{"name": "sharding_indexed", "configuration": shard}],
+        "dimension_names": ["t", "x"],
+        "attributes": {"units": "m", "scale_factor": np.nan, "gpipe": {"log": "frames"}},
+    }
+    yield seed(new, ARRAY.tobytes() + np.uint64([0, 24, 24, 24]).tobytes())
+    axes = [{"name": "c", "type": "channel"}, {"name": "y", "unit": "meter"}, "x"]
+    level = {"path": "0", "coordinateTransformations": [{"scale": [1, 2, 3]}]}
+    ome = {"multiscales": [{"axes": axes, "datasets": [level]}]}
+    ome |= {"omero": {"channels": [{"label": "a", "color": "00FF00"}] * 2}}
+    for keys in ome, {"plate": {"wells": [{"path": "0"}]}}, {"bioformats2raw.layout": 3}:
+        yield seed({"node_type": "group", "attributes": {"ome": keys}}, ARRAY.tobytes())
+
+
+def sigmf_headers():
+    capture = {"core:sample_start": 0, "core:frequency": 1, "core:datetime": "2024-01-01T00:00:00Z"}
+    for datatype in "cu8", "ci32_be", "rf32_le":
+        stated = {"core:datatype": datatype, "core:sample_rate": 5, "core:num_channels": 2}
+        yield json.dumps({"global": stated, "captures": [capture, {"core:sample_start": 3}]})
+
+
 SEEDS = {
+    "zarr": list(zarr_folders()),
+    "sigmf": list(sigmf_headers()),
+    "unpack": [
+        bytes([size]) + compress(np.arange(203, dtype=f"u{1 << size}") // 9, "bslz4", 64).value[2]
+        for size in range(4)
+    ],
     "pipeline": [
         *(path.read_text().replace("../", "") for path in sorted(ROOT.glob("pipelines/*.yaml"))),
         "vars: {a: &k [1, 2]}\nsource: &s {zmq: {bind: 'ipc://a', block: 4}}\n"
@@ -156,6 +201,9 @@ SEEDS = {
     ],
 }
 SOURCES = {
+    "zarr": ["src/formats/zarr/*.c", "src/formats/chunked/series.c"],
+    "sigmf": ["src/formats/sigmf.c"],
+    "unpack": [],
     "pipeline": ["src/pipeline/*.c", "src/stages/*/*.c", "src/io/*/*_s*.c"],
     "header": ["src/wire/message.c"],
     "npy": ["src/formats/npy.c"],

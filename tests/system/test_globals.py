@@ -16,6 +16,8 @@ ALLOWED = {
     "kernels/cpu/fft.c": {"once"},
     "kernels/host_fft.c": {"planner_lock"},
     "src/plan/plan.c": {"turn"},
+    # libhdf5 has one table of filters in a process.
+    "src/formats/hdf5/library.c": {"once"},
     # Before 4.5, libtiff's error handlers are process-wide. They leave each thread its message.
     "src/formats/tiff/handle.c": {"once", "message", "dislike", "system_error"},
 }
@@ -62,8 +64,8 @@ def library_sources():
     sources = {path.relative_to(ROOT).as_posix() for path in paths}
     sources = {source for source in sources if not source.startswith(COMMAND_ONLY)}
     built = {source for source in sources if (BUILD / source).with_suffix(".o").exists()}
-    # Which of the NATS files are built depends on whether there is libnats.
-    assert {source for source in sources - built if not source.startswith("src/io/nats/")} == set()
+    optional = "src/io/nats/", "src/formats/hdf5/"  # which are built depends on the libraries
+    assert {source for source in sources - built if not source.startswith(optional)} == set()
     return built
 
 

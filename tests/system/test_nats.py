@@ -184,6 +184,43 @@ def test_files_stay_under_the_root(gpipe, server):
     assert ["outside the root" in reason for reason in reasons(server)] == [True] * len(outside)
 
 
+def test_links_within_files_stay_under_the_root(gpipe, server):
+    h5py, zarr = pytest.importorskip("h5py"), pytest.importorskip("zarr")
+    Path("shared").mkdir()
+    for path in "secret.h5", "shared/data.h5":
+        with h5py.File(path, "w") as file:
+            file["data"] = ONE
+    ONE.tofile("secret.raw")
+    with h5py.File("shared/a.h5", "w") as file:
+        file["inside"] = h5py.ExternalLink("data.h5", "/data")
+        file["outside"] = h5py.ExternalLink("../secret.h5", "/data")
+        layout = h5py.VirtualLayout(ONE.shape, ONE.dtype)
+        layout[...] = h5py.VirtualSource(str(Path("secret.h5").resolve()), "data", ONE.shape)
+        file.create_virtual_dataset("virtual", layout)
+        file.create_dataset("raw", ONE.shape, ONE.dtype, external=[("../secret.raw", 0, ONE.nbytes)])
+    zarr.create_array("shared/a.zarr", data=ONE, compressors=None, zarr_format=2)
+    (chunk,) = Path("shared/a.zarr").glob("0*")
+    chunk.unlink()
+    chunk.symlink_to("../../secret.raw")
+    Path("shared/link.h5").symlink_to("../secret.h5")
+    outside = ["a.h5::outside", "a.h5::/virtual", "a.h5::raw", "link.h5::/data", "a.zarr"]
+    server.submit(work(path=path) for path in ["a.h5::/inside", *outside])
+    gpipe.run(worker(server, root="shared", attempts=1), status=1)
+    assert results() == ["0.npy"]
+    assert ["outside the root" in reason for reason in reasons(server)] == [True] * len(outside)
+
+
+@pytest.mark.parametrize("flags", [[], ["--root", "shared"]])
+@pytest.mark.parametrize("name", ["a.h5", "a.zarr"])
+def test_send_submits_the_frames_of_a_container(gpipe, server, random, flags, name):
+    np.save("a.npy", frames := random.normal(size=(3, 7, 5)).astype("f4"))
+    source = {"file": {"path": "a.npy", "axes": "tyx"}}
+    gpipe.run({"source": source, "sinks": [{"file": f"shared/{name}"}]})
+    gpipe("send", server.url, f"shared/{name}", "--subject", "frames", *flags)
+    gpipe.run(worker(server, root="shared"))
+    assert np.array_equal([np.load(f"out/{seq}.npy") for seq in range(3)], frames * 2)
+
+
 @pytest.mark.parametrize("flags", [[], ["--root", "shared"]])
 def test_send_submits_each_frame(gpipe, server, random, flags):
     Path("shared/día 1").mkdir(parents=True)

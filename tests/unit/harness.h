@@ -51,6 +51,7 @@ const char *scratch_path(const char *name);
     X(context)                                                                                     \
     X(block_mean)                                                                                  \
     X(swap_axes)                                                                                   \
+    X(unpack)                                                                                      \
     X(stretch)                                                                                     \
     X(line_filter)                                                                                 \
     X(focus) X(radar) X(sliding) X(spectra) X(tables) X(formats) X(executor) X(engine)

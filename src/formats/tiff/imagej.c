@@ -140,6 +140,21 @@ json_t *gp_imagej_lut(const uint8_t bytes[GP_LUT_BYTES]) {
     return json_string(text);
 }
 
+json_t *gp_imagej_ramp(uint32_t color) {
+    uint8_t lut[GP_LUT_BYTES];
+    for (size_t at = 0; at < sizeof lut; at++)
+        lut[at] = (uint8_t)((color >> (16 - at / 256 * 8) & 255) * (at % 256) / 255);
+    return gp_imagej_lut(lut);
+}
+
+uint32_t gp_imagej_color(const json_t *tags, size_t band) {
+    gsize bytes = 0;
+    g_autofree guchar *lut =
+        g_base64_decode(gp_json_text_at(json_object_get(tags, "luts"), band), &bytes);
+    return bytes == GP_LUT_BYTES ? (uint32_t)lut[255] << 16 | (uint32_t)lut[511] << 8 | lut[767]
+                                 : 0xffffff;
+}
+
 static double double_at(const uint8_t *bytes, bool big_endian) {
     double value = 0;
     memcpy(&value, bytes, sizeof value);

@@ -17,6 +17,11 @@ void gp_imagej_find_stack(TIFF *tiff, const char *description, GArray *stacks);
 enum { GP_LUT_BYTES = 768 };
 json_t *gp_imagej_lut(const uint8_t bytes[GP_LUT_BYTES]);
 
+/* The table that runs from black to the colour 0xRRGGBB; and the colour in which a band's table
+ * ends, which is white if it has none. */
+json_t *gp_imagej_ramp(uint32_t color);
+uint32_t gp_imagej_color(const json_t *tags, size_t band);
+
 /* Whether a hyperstack has a place for each axis: y, x and any of z, b and a leading t. */
 bool gp_imagej_can_describe(const GpLayout *layout);
 

@@ -56,10 +56,7 @@ static void read_luts(const json_t *channels, GpTiffStack *stack) {
         int64_t rgba = 0;
         if (!text || !gp_parse_integer(text, &rgba))
             return;
-        uint8_t lut[GP_LUT_BYTES];
-        for (size_t at = 0; at < sizeof lut; at++)
-            lut[at] = (uint8_t)(((uint64_t)rgba >> (24 - at / 256 * 8) & 255) * (at % 256) / 255);
-        json_array_append_new(luts, gp_imagej_lut(lut));
+        json_array_append_new(luts, gp_imagej_ramp((uint32_t)rgba >> 8));
     }
     if (json_array_size(luts) != stack->channels || stack->channels < 2)
         return;

@@ -505,7 +505,7 @@ static bool describe_tiff(GpReader *reader, size_t index, GpFrame *frame, GError
         !gp_tiff_page_select(self->tiff, first_page(self, array)->directory, error))
         return false;
     frame->layout = array->layout;
-    gp_tiff_read_tags(self->tiff, array->is_own, array->tags, frame);
+    reader->recorded = gp_tiff_read_tags(self->tiff, array->is_own, array->tags, frame);
     gp_sidecars_apply(self->sidecars, frame);
     frame->layout = place.layout;
     gp_tiff_read_geometry(self->tiff, array->is_own, frame);

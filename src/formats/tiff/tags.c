@@ -138,7 +138,7 @@ static void drop_restated(json_t *recorded, const GpImageView *view) {
 
 /* Standard tags take precedence over the record, because other software can edit them and leave the
  * record unchanged. */
-void gp_tiff_read_tags(TIFF *tiff, bool use_record, json_t *stack_tags, GpFrame *frame) {
+GpRecorded gp_tiff_read_tags(TIFF *tiff, bool use_record, json_t *stack_tags, GpFrame *frame) {
     GpLayout stated;
     g_autoptr(json_t) record = use_record ? gp_tiff_own_record(tiff, &stated) : NULL;
     if (json_is_object(json_object_get(record, "meta")))
@@ -157,6 +157,9 @@ void gp_tiff_read_tags(TIFF *tiff, bool use_record, json_t *stack_tags, GpFrame 
     json_object_del(gp_frame_tags(frame), "geo");
     for (void *at = json_object_iter(tags); at; at = json_object_iter_next(tags, at))
         gp_frame_set_tag(frame, json_object_iter_key(at), json_incref(json_object_iter_value(at)));
+    const json_t *seq = json_object_get(record, "seq");
+    return (GpRecorded){json_is_integer(seq), (uint64_t)json_integer_value(seq),
+                        json_integer_value(json_object_get(record, "time_ns"))};
 }
 
 static void append_item(GString *xml, const char *name, size_t band, const json_t *value) {

@@ -1,6 +1,7 @@
 #include "io/file/file_frames.h"
 
 #include "formats/array.h"
+#include "util/path.h"
 
 #include <string.h>
 
@@ -10,6 +11,7 @@ enum { READING_THREADS = 8 };
 const char *const gp_byte_order_names[] = {"little", "big", NULL};
 const char *const gp_stack_names[] = {"none", "z", "t", NULL};
 const char *const gp_mask_names[] = {"auto", "apply", "ignore", NULL};
+const char *const gp_partial_names[] = {"fail", "drop", NULL};
 
 static GpMaskUse mask_use(const GpFileOptions *options) {
     if (options->mask != GP_MASK_CARRY)
@@ -25,12 +27,17 @@ GpReadHints gp_file_hints(const GpFileOptions *options) {
                          .row_header = options->row_header,
                          .byte_order = options->byte_order,
                          .stack = options->stack,
-                         .mask = mask_use(options)};
+                         .mask = mask_use(options),
+                         .drops_partial = options->partial,
+                         .first_frame = (size_t)options->frames.at[0],
+                         .end_frame = (size_t)options->frames.at[1]};
 }
 
 bool gp_file_declare_layout(void *options, GError **error) {
     GpFileOptions *given = options;
     GpReadHints hints = gp_file_hints(given);
+    if (given->frames.count > 0 && hints.end_frame <= hints.first_frame)
+        return gp_fail(error, GP_ERROR_CONFIG, "frames must end after its start, as in [0, 100]");
     if (gp_source_check_axes(given->declared.axes, given->declared.rank, error) &&
         gp_hinted_frame_layout(&hints, &given->defaults.layout, error))
         return true;
@@ -51,6 +58,7 @@ void gp_file_frames_clear(GpFileFrames *frames) {
     gp_input_unref(frames->base.place.input);
     gp_reader_close(frames->reader);
     gp_thread_pool_free(frames->pool);
+    g_free(frames->member);
 }
 
 bool gp_file_frames_remain(GpFileFrames *frames) {
@@ -61,10 +69,12 @@ bool gp_file_frames_remain(GpFileFrames *frames) {
 
 bool gp_file_frames_open(GpFileFrames *frames, const char *path, const GpReadHints *hints,
                          GError **error) {
-    if (strpbrk(path, "*?[") && !g_file_test(path, G_FILE_TEST_EXISTS))
+    g_autofree char *file = gp_path_file(path);
+    if (strpbrk(file, "*?[") && !g_file_test(file, G_FILE_TEST_EXISTS))
         return gp_fail(error, GP_ERROR_IO, "%s: no file matches this pattern", path);
     GpReadHints own = *hints;
     own.warner = frames->base.warner;
+    own.member = frames->member;
     frames->reader = gp_reader_open(path, &own, frames->pool, error);
     frames->next_frame = 0;
     return frames->reader != NULL;
@@ -74,10 +84,14 @@ static void free_input(GpRefCount *input) {
     g_free(input);
 }
 
+static bool may_grow(const GpReader *reader) {
+    return reader->type == &gp_raw_reader || reader->type == &gp_sigmf_reader;
+}
+
 /* A sample costs a read, so it is taken only where `is_unchanged` has a use for it. */
 static uint64_t sample_of(const GpFileFrames *frames) {
     const GpReader *reader = frames->reader;
-    return reader->frames > 1 || reader->type == &gp_raw_reader
+    return (reader->frames > 1 && !reader->type->is_container) || may_grow(reader)
                ? gp_digest_sample(reader->fd, (size_t)frames->stamp.bytes)
                : 0;
 }
@@ -90,7 +104,7 @@ static void begin_frame(GpFileFrames *frames, const char *path, GpFrame *frame) 
 
 GpNext gp_file_frames_first(GpFileFrames *frames, const char *path, uint64_t version,
                             GpFrame *frame, GError **error) {
-    g_autofree char *name = g_path_get_basename(path);
+    g_autofree char *file = gp_path_file(path), *name = g_path_get_basename(file);
     GpInput *input = g_new(GpInput, 1);
     *input =
         (GpInput){.owner = {1, free_input}, .name = gp_digest_text(0, name), .version = version};
@@ -140,11 +154,13 @@ void gp_file_frames_skip(GpFileFrames *frames, const char *path) {
  * as long as a sample of its content stays the same. */
 static bool is_unchanged(GpFileFrames *frames) {
     GpStamp now;
+    if (frames->reader->type->is_container)
+        return true;
     gp_stamp_read_fd(frames->reader->fd, &now);
     bool is_equal = gp_stamp_equal(now, frames->stamp);
     if (is_equal && now.status_ns == frames->stamp.status_ns)
         return true;
-    bool has_grown = frames->reader->type == &gp_raw_reader && now.bytes > frames->stamp.bytes;
+    bool has_grown = may_grow(frames->reader) && now.bytes > frames->stamp.bytes;
     if (!(is_equal || has_grown) || sample_of(frames) != frames->sample)
         return false;
     if (is_equal)
@@ -183,6 +199,11 @@ int gp_file_frames_read_several(GpSource *source, void *data, size_t stride, int
                    is_unchanged(frames)
                ? (int)count
                : 0;
+}
+
+bool gp_file_frames_read_packed(GpSource *source, void *data, size_t room) {
+    GpFileFrames *frames = (GpFileFrames *)source;
+    return gp_reader_read_packed(frames->reader, frames->next_frame - 1, data, room);
 }
 
 bool gp_file_frames_read_rows(GpSource *source, const GpLayout *layout, GpRowRange range,

@@ -15,9 +15,12 @@ typedef struct {
     GpByteOrder byte_order;
     GpStacking stack;
     GpMaskUse mask; /* GP_MASK_CARRY stands for `auto` */
+    GpNumbers frames;
+    int partial; /* 1 for `drop` */
 } GpFileOptions;
 
 extern const char *const gp_byte_order_names[], *const gp_stack_names[], *const gp_mask_names[];
+extern const char *const gp_partial_names[];
 
 // clang-format off
 #define GP_FILE_OPTIONS                                                                            \
@@ -40,6 +43,13 @@ extern const char *const gp_byte_order_names[], *const gp_stack_names[], *const 
     {GP_OPTION(GpFileOptions, mask, CHOICE), .fallback = "auto", .choices = gp_mask_names,         \
      .help = "`apply` reads an image with a mask or alpha as floats, with NaN where it is "        \
              "masked. `auto` does so if a stage computes with the values."}
+
+/* For the sources that go through the frames of each file. */
+#define GP_FRAME_CHOICE_OPTIONS                                                                    \
+    {GP_OPTION(GpFileOptions, frames, INTEGERS), .min_count = 2, .max_count = 2, .max = 1e15,      \
+     .help = "[first, end]: takes only these frames of each file, counted from 0."},               \
+    {GP_OPTION(GpFileOptions, partial, CHOICE), .fallback = "fail", .choices = gp_partial_names,   \
+     .help = "What to do about raw data that ends within a frame. `drop` takes the whole frames."}
 // clang-format on
 
 /* The first member of those sources' structs. */
@@ -48,6 +58,7 @@ typedef struct {
     const GpFileOptions *options;
     GpThreadPool *pool;
     GpReader *reader;
+    char *member; /* for paths that name none; may be NULL */
     size_t next_frame;
     uint64_t seq;
     /* For noticing that the open file is rewritten. */
@@ -92,6 +103,7 @@ bool gp_file_frames_has_next(GpSource *source);
 /* These fail once the file has been rewritten, so that no result mixes two versions. */
 bool gp_file_frames_read(GpSource *source, void *data, GError **error);
 int gp_file_frames_read_several(GpSource *source, void *data, size_t stride, int most);
+bool gp_file_frames_read_packed(GpSource *source, void *data, size_t room);
 bool gp_file_frames_read_rows(GpSource *source, const GpLayout *layout, GpRowRange range,
                               GError **error);
 

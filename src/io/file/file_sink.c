@@ -10,11 +10,12 @@
 #include "io/file/input_progress.h"
 #include "io/file/output_record.h"
 #include "io/sink.h"
+#include "util/path.h"
 #include "util/stamp.h"
 
 #include <string.h>
 
-enum { AUTO = GP_VERIFY + 1 };
+enum { AUTO = GP_VERIFY + 1, COMPRESSING_THREADS = 16 };
 
 typedef struct {
     GpSinkLimits queue;
@@ -22,6 +23,8 @@ typedef struct {
     int if_exists; /* a GpIfExists, or AUTO */
     bool sync;
     GpNumbers add_columns;
+    GpCompression compression;
+    int64_t tile;
 } Options;
 
 static const char *const if_exists_choices[] = {"replace", "skip", "fail", "number",
@@ -44,12 +47,18 @@ static const GpOption options[] = {
     {GP_OPTION(Options, add_columns, CHOICES), .choices = added_columns, .max_count = 2,
      .help = "For .csv and .jsonl: start each row with these numbers of its frame, `seq` first, "
              "unless the table has such a column."},
+    {GP_OPTION(Options, compression, CHOICE), .fallback = "none", .choices = gp_compression_names,
+     .help = "TIFF takes `deflate` and `zstd`, Zarr `blosc` too, and HDF5 all of them."},
+    {GP_OPTION(Options, tile, INTEGER), .fallback = "0", .max = 8192, .unit = "pixels",
+     .help = "The side of a TIFF's tiles, a multiple of 16. With 0, a large image has tiles if it "
+             "is compressed or OME, and others have strips."},
     GP_SINK_QUEUE_OPTIONS,
     {0}};
 
 /* The file that consecutive frames share. */
 typedef struct {
-    char *path;
+    char *target;     /* as the template gave it */
+    char *path;       /* that without its member */
     GpWriter *writer; /* NULL if the file is skipped or has failed */
     GError *failure;
     GpOutputRecord record;
@@ -70,7 +79,8 @@ typedef struct {
     bool names_by_input; /* the path has {stem} and no {seq} */
     GpInputProgress progress;
     OpenFile file;
-    GpProj *proj; /* these two are shared by its writers */
+    GpProj *proj;       /* these three are shared by its writers */
+    GpThreadPool *pool; /* NULL without compression */
     GpBulkWriter bulk;
     GPtrArray *tickets; /* of the frames in that file, which are pending until it is committed */
     GpJoined joined;
@@ -84,7 +94,8 @@ static char *destination(const void *parsed) {
 }
 
 static char *path_for(const void *parsed, const GpFrame *frame) {
-    return gp_template_fill(((const Options *)parsed)->path, frame, NULL);
+    g_autofree char *target = gp_template_fill(((const Options *)parsed)->path, frame, NULL);
+    return target ? gp_path_file(target) : NULL;
 }
 
 static unsigned adds_of(const Options *given) {
@@ -94,8 +105,17 @@ static unsigned adds_of(const Options *given) {
     return adds;
 }
 
+static GpWriteSettings settings_of(const Options *given) {
+    return (GpWriteSettings){.compression = given->compression, .tile = (size_t)given->tile};
+}
+
 static uint64_t digest(const void *parsed, uint64_t recipe) {
-    return adds_of(parsed) ? gp_digest_number(recipe, adds_of(parsed)) : recipe;
+    const Options *given = parsed;
+    const char *member = gp_path_member(gp_template_node(given->path)->text);
+    uint64_t choices =
+        adds_of(given) | (uint64_t)given->compression << 8 | (uint64_t)given->tile << 16;
+    recipe = member ? gp_digest_text(recipe, member) : recipe;
+    return choices ? gp_digest_number(recipe, choices) : recipe;
 }
 
 static bool check(const void *parsed, const GpLayout *layout, GError **error) {
@@ -108,9 +128,10 @@ static bool check(const void *parsed, const GpLayout *layout, GError **error) {
     if (extension_varies)
         return true;
     const GpWriterType *type = gp_writer_type(path, layout, error);
-    return type && (type->can_add || !adds_of(parsed) ||
-                    gp_fail(error, GP_ERROR_CONFIG,
-                            "add_columns needs a table of text; write .csv or .jsonl"));
+    return type && gp_writer_check_settings(type, settings_of(parsed), error) &&
+           (type->can_add || !adds_of(parsed) ||
+            gp_fail(error, GP_ERROR_CONFIG,
+                    "add_columns needs a table of text; write .csv or .jsonl"));
 }
 
 static bool check_repeatable(const void *parsed, GError **error) {
@@ -129,6 +150,8 @@ static GpSink *open_sink(const void *parsed, const GpIoSetup *setup, GError **er
     sink->base.type = &gp_file_sink;
     sink->options = parsed;
     sink->proj = gp_proj_new();
+    if (sink->options->compression != GP_UNCOMPRESSED)
+        sink->pool = gp_thread_pool_new(MIN(gp_thread_count(), COMPRESSING_THREADS));
     sink->path_guard = setup->path_guard;
     sink->redelivers = setup->redelivers;
     sink->serving = setup->serving && !sink->redelivers;
@@ -184,7 +207,7 @@ static void end_input_in_file(FileSink *sink) {
 
 /* Turns the output's path from a.tif into a.partial.tif. */
 static bool name_as_partial(FileSink *sink, GError **error) {
-    const char *path = sink->file.path, *extension = strrchr(path, '.');
+    const char *path = sink->file.path, *extension = gp_path_extension(path);
     char **name = &sink->file.writer->output.path;
     g_free(*name);
     *name = g_strdup_printf("%.*s.partial%s", (int)(extension - path), path, extension);
@@ -208,10 +231,13 @@ static void finish_file(GpSink *base) {
     OpenFile *file = &sink->file;
     end_input_in_file(sink);
     finish_image(sink);
-    if (file->writer && !file->writer->output.record)
+    if (file->writer && !file->writer->output.is_named)
         commit(sink, &file->failure);
+    else if (file->writer && file->writer->type->publish)
+        file->writer->type->publish(file->writer, sink->options->sync, &file->failure);
     settle_tickets(sink);
     g_clear_error(&file->failure);
+    g_free(file->target);
     g_free(file->path);
     *file = (OpenFile){0};
 }
@@ -353,9 +379,15 @@ static bool start_file(FileSink *sink, const GpWriterType *type, const GpFrame *
         note_skipped(sink);
         return true;
     }
-    sink->file.writer = gp_writer_open(type, sink->file.path, sink->base.warner, error);
-    if (!sink->file.writer)
+    GpWriteSettings settings = settings_of(sink->options);
+    settings.pool = sink->pool;
+    settings.replaces = if_exists == GP_REPLACE;
+    settings.grows = sink->serving && if_exists != GP_VERIFY && !sink->names_by_input &&
+                     (type->grows || (type->publish && sink->strip.rank == 0));
+    if (!gp_writer_check_settings(type, settings, error) ||
+        !(sink->file.writer = gp_writer_open(type, sink->file.target, sink->base.warner, error)))
         return false;
+    sink->file.writer->settings = settings;
     sink->file.writer->adds = adds_of(sink->options);
     sink->file.writer->output.bulk = &sink->bulk;
     gp_writer_share_proj(sink->file.writer, sink->proj);
@@ -370,7 +402,7 @@ static bool needs_new_file(const FileSink *sink, const GpFrame *frame) {
     GpWriter *writer = sink->file.writer;
     if (!writer)
         return !sink->names_by_input;
-    return (writer->output.record && !gp_output_is_in_place(&writer->output)) ||
+    return (writer->output.is_named && !gp_output_is_in_place(&writer->output)) ||
            (sink->if_exists == GP_NUMBER && writer->type->admits &&
             !writer->type->admits(writer, frame, NULL));
 }
@@ -384,7 +416,10 @@ static bool grow_file(FileSink *sink, const GpFrame *frame, GError **error) {
         g_string_truncate(writer->output.record, 0);
     if (writer->output.record)
         return ok && gp_output_append(&writer->output, sync, error);
-    ok = ok && commit(sink, error) && gp_output_let_grow(&writer->output, error);
+    ok = ok && (writer->output.is_named
+                    ? writer->type->publish(writer, sync, error)
+                    : commit(sink, error) &&
+                          (writer->type->publish || gp_output_let_grow(&writer->output, error)));
     if (!ok)
         g_clear_pointer(&sink->file.writer, gp_writer_close);
     return ok;
@@ -410,11 +445,12 @@ static bool add_frame(FileSink *sink, const GpFrame *frame, GpTicket *ticket, GE
     if (!type || !(frame = gp_writer_order_colors(type, frame, &reordered, error)) ||
         !follow_strip(sink, frame, error))
         return false;
-    bool is_new = g_strcmp0(path, file->path) != 0 || file->is_full ||
+    bool is_new = g_strcmp0(path, file->target) != 0 || file->is_full ||
                   ((sink->serving || sink->watches) && needs_new_file(sink, frame));
     if (is_new) {
         finish_file(&sink->base);
-        *file = (OpenFile){.path = g_steal_pointer(&path), .record.recipe = sink->recipe};
+        *file = (OpenFile){
+            .target = g_strdup(path), .path = gp_path_file(path), .record.recipe = sink->recipe};
     }
     add_input_to_file(sink, gp_ticket_place(ticket));
     if (is_new)
@@ -422,14 +458,14 @@ static bool add_frame(FileSink *sink, const GpFrame *frame, GpTicket *ticket, GE
     if (file->is_foreign)
         gp_ticket_drop(ticket, GP_OUTPUT_EXISTS);
     bool grows =
-        sink->serving && type->grows && sink->if_exists != GP_VERIFY && !sink->names_by_input;
+        file->writer && file->writer->settings.grows && (type->grows || sink->strip.rank == 0);
     /* A format that grows by appending rows needs no joining of a strip's blocks. */
     bool joins =
         sink->strip.rank > 0 && !(type->grows && (grows || gp_has_rows_first(&frame->layout)));
     if (sink->file.writer && !joins && type->admits &&
         !type->admits(sink->file.writer, frame, error))
         return false;
-    if (file->writer && grows)
+    if (grows)
         return grow_file(sink, frame, error);
     g_ptr_array_add(sink->tickets, gp_ticket_ref(ticket));
     if (!file->writer || !(joins ? gp_joined_add(&sink->joined, file->writer, frame, &file->failure)
@@ -460,7 +496,8 @@ static void skip_frame(GpSink *base, GpInputPlace place, bool is_final) {
 
 static void hand_over(GpSink *base, GpSink *next) {
     FileSink *sink = (FileSink *)base, *successor = (FileSink *)next;
-    if (sink->if_exists != successor->if_exists) {
+    if (sink->if_exists != successor->if_exists ||
+        sink->options->compression != successor->options->compression) {
         end_strip(base, true);
         return;
     }
@@ -472,6 +509,8 @@ static void hand_over(GpSink *base, GpSink *next) {
     successor->file = sink->file;
     successor->bulk = sink->bulk;
     sink->bulk = (GpBulkWriter){0};
+    gp_thread_pool_free(successor->pool);
+    successor->pool = g_steal_pointer(&sink->pool);
     if (successor->file.writer) {
         successor->file.writer->adds = adds_of(successor->options);
         successor->file.writer->output.bulk = &successor->bulk;
@@ -493,12 +532,14 @@ static void close_sink(GpSink *base) {
     g_ptr_array_unref(((FileSink *)base)->tickets);
     gp_proj_unref(((FileSink *)base)->proj);
     gp_bulk_writer_clear(&((FileSink *)base)->bulk);
+    gp_thread_pool_free(((FileSink *)base)->pool);
     g_free(base);
 }
 
 const GpSinkType gp_file_sink = {
     {"file",
-     "Writes .tif, .npy, .raw, .hdr (ENVI), .png, .csv or .jsonl files, each whole or not at all.",
+     "Writes .tif, .ome.tif, .h5, .nxs, .zarr, .npy, .raw, .hdr (ENVI), .png, .csv or .jsonl "
+     "files, each whole or not at all.",
      options, sizeof(Options)},
     .check = check,
     .check_repeatable = check_repeatable,

@@ -1,15 +1,18 @@
 #include "io/file/file_source.h"
 
-#include "formats/envi/envi.h"
-#include "formats/extension.h"
+#include "formats/hdf5/hdf5.h"
+#include "formats/pairs.h"
 #include "io/file/file_frames.h"
+#include "io/file/pipe_source.h"
 #include "io/file_list.h"
 
 #include <math.h>
 
 static const GpOption options[] = {{GP_OPTION(GpFileOptions, path, PATTERNS), .required = true,
-                                    .help = "The files. A glob's matches come in natural order."},
+                                    .help = "The files. A glob's matches come in natural order. "
+                                            "`-` is raw frames on the standard input."},
                                    GP_FILE_OPTIONS,
+                                   GP_FRAME_CHOICE_OPTIONS,
                                    {0}};
 
 typedef struct {
@@ -22,8 +25,8 @@ typedef struct {
     uint64_t version; /* of the latest input */
 } FileSource;
 
-/* A glob such as * matches both halves of an ENVI pair, and sidecars. This leaves one path
- * for each input: the header's, or the image's. */
+/* A glob such as * matches both halves of a pair, sidecars, and the data files of an HDF5 master.
+ * This leaves one path for each input: the header's, the image's or the master's. */
 static void remove_parts(GPtrArray *files) {
     g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) parts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -32,11 +35,18 @@ static void remove_parts(GPtrArray *files) {
     for (guint i = 0; i < files->len; i++) {
         const char *path = files->pdata[i];
         g_autofree char *owner = gp_sidecar_owner(path);
-        char *data = gp_has_extension(path, ".hdr") ? gp_envi_companion(path) : NULL;
+        char *data = gp_is_header_file(path) ? gp_companion_file(path) : NULL;
         if (data)
             g_hash_table_add(parts, data);
         if (owner && g_hash_table_contains(listed, owner))
             g_hash_table_add(parts, g_strdup(path));
+        g_autoptr(GPtrArray) linked = files->len > 1 ? gp_hdf5_linked_files(path) : NULL;
+        for (guint j = 0; linked && j < linked->len; j++) {
+            const char *name = linked->pdata[j];
+            name += g_str_has_prefix(name, "./") && !g_str_has_prefix(path, "./") ? 2 : 0;
+            if (strcmp(name, path) != 0)
+                g_hash_table_add(parts, g_strdup(name));
+        }
     }
     for (guint i = files->len; i-- > 0;)
         if (g_hash_table_contains(parts, files->pdata[i]))
@@ -44,6 +54,8 @@ static void remove_parts(GPtrArray *files) {
 }
 
 static GpSource *open_source(const void *parsed, const GpIoSetup *setup, GError **error) {
+    if (gp_file_options_name_pipe(parsed))
+        return gp_pipe_source_open(parsed, setup, error);
     FileSource *source = g_new0(FileSource, 1);
     gp_file_frames_init(&source->frames, &gp_file_source, parsed);
     source->shard = setup->context->shard;
@@ -111,14 +123,17 @@ static void close_source(GpSource *base) {
 }
 
 const GpSourceType gp_file_source = {
-    {"file", "Reads TIFF, ENVI, .npy, CSV and raw files.", options, sizeof(GpFileOptions)},
+    {"file", "Reads TIFF, HDF5, Zarr, ENVI, SigMF, PNG, .npy, CSV and raw files.", options,
+     sizeof(GpFileOptions)},
     .declare_layout = gp_file_declare_layout,
+    .check = gp_pipe_source_check,
     .open = open_source,
     .origin = gp_file_origin,
     .next = next_frame,
     .has_next = has_next,
     .read = gp_file_frames_read,
     .read_several = gp_file_frames_read_several,
+    .read_packed = gp_file_frames_read_packed,
     .read_rows = gp_file_frames_read_rows,
     .close = close_source,
 };

@@ -3,8 +3,9 @@
  * and takes it. All of this happens on the caller's thread. */
 #include "io/file/folder.h"
 
-#include "formats/envi/envi.h"
 #include "formats/extension.h"
+#include "formats/hdf5/hdf5.h"
+#include "formats/pairs.h"
 #include "io/file/folder_state.h"
 #include "util/text.h"
 
@@ -204,7 +205,7 @@ static bool needs_another_file(const GpFolder *folder, const char *path) {
     bool is_envi = false;
     for (size_t i = 0; i < G_N_ELEMENTS(envi); i++)
         is_envi |= gp_has_extension(path, envi[i]);
-    return (is_envi && folder->awaits_headers) || gp_is_sidecar(path);
+    return ((is_envi || strstr(path, ".sigmf-")) && folder->awaits_headers) || gp_is_sidecar(path);
 }
 
 /* The wanted input that `path` is a part of, as text to free, or NULL if it is no part of another.
@@ -212,13 +213,30 @@ static bool needs_another_file(const GpFolder *folder, const char *path) {
 static char *find_owner(const GpFolder *folder, const char *path) {
     g_autofree char *owner = gp_sidecar_owner(path);
     const char *half = owner ? owner : path;
-    if (!gp_folder_state_wants(&folder->state, half) ||
-        (!owner && !gp_has_extension(path, ".hdr"))) {
-        char *other_half = gp_envi_companion(half);
+    if (!gp_folder_state_wants(&folder->state, half) || (!owner && !gp_is_header_file(path))) {
+        char *other_half = gp_companion_file(half);
         g_free(owner);
         owner = other_half;
     }
     return owner && gp_folder_state_wants(&folder->state, owner) ? g_steal_pointer(&owner) : NULL;
+}
+
+/* Of an HDF5 master's data files in other folders, it is only known whether they exist. */
+static bool has_linked_files(GpFolder *folder, const char *path) {
+    g_autoptr(GPtrArray) linked = gp_hdf5_linked_files(path);
+    g_autofree char *own = g_path_get_dirname(path);
+    for (guint i = 0; i < linked->len; i++) {
+        const char *file = linked->pdata[i];
+        g_autofree char *home = g_path_get_dirname(file);
+        if (!g_file_test(file, G_FILE_TEST_EXISTS)) {
+            g_autofree char *reason = g_strdup_printf("its data file %s has not come", file);
+            report_wait(folder, path, "unpaired_file", reason);
+            return false;
+        }
+        if (strcmp(home, own) == 0 && !(update_entry(folder, file) && is_written(folder, file)))
+            return false;
+    }
+    return true;
 }
 
 typedef enum { NOTHING_TO_TAKE, INCOMPLETE, COMPLETE } Readiness;
@@ -246,8 +264,10 @@ static Readiness examine_input(GpFolder *folder, const GPtrArray *files) {
     for (guint i = 0; i < files->len; i++)
         if (!is_written(folder, files->pdata[i]))
             return INCOMPLETE;
+    if (!has_linked_files(folder, path))
+        return INCOMPLETE;
     bool is_pair = files->len > 1 && !gp_is_sidecar(files->pdata[1]) &&
-                   (gp_has_extension(path, ".hdr") || gp_has_extension(files->pdata[1], ".hdr"));
+                   (gp_is_header_file(path) || gp_is_header_file(files->pdata[1]));
     if (!is_pair && needs_another_file(folder, path)) {
         report_wait(folder, path, "unpaired_file", "the file that goes with it has not come");
         return INCOMPLETE;

@@ -1,7 +1,7 @@
 #include "io/file/folder_state.h"
 
-#include "formats/envi/envi.h"
 #include "formats/extension.h"
+#include "formats/pairs.h"
 
 #include <fnmatch.h>
 #include <sys/inotify.h>
@@ -47,13 +47,13 @@ static void add_waiting(GpFolderState *state, const char *name) {
 
 /* Whether `name` holds the pixels of a wanted input, so that a pair is counted once. */
 static bool holds_data(const GpFolderState *state, const char *name) {
-    if (gp_has_extension(name, ".hdr") || gp_is_sidecar(name))
+    if (gp_is_header_file(name) || gp_is_sidecar(name))
         return false;
     if (gp_folder_state_wants(state, name))
         return true;
     g_autofree char *path = g_build_filename(state->path, name, NULL);
-    g_autofree char *header = gp_envi_companion(path);
-    g_autofree char *data = header ? gp_envi_companion(header) : NULL;
+    g_autofree char *header = gp_companion_file(path);
+    g_autofree char *data = header ? gp_companion_file(header) : NULL;
     return g_strcmp0(data, path) == 0 && gp_folder_state_wants(state, header);
 }
 
@@ -217,7 +217,7 @@ bool gp_folder_state_apply_events(GpFolderState *state, GError **error) {
             state->has_lost_events = true;
         } else if (event->mask & (IN_DELETE | IN_MOVED_FROM)) {
             apply_removal(state, event, i + 1 < events->len ? events->pdata[i + 1] : NULL);
-        } else if (*event->name && !(event->mask & IN_ISDIR)) {
+        } else if (*event->name && (!(event->mask & IN_ISDIR) || event->mask & IN_MOVED_TO)) {
             apply_change(state, event);
         }
     }

@@ -1,7 +1,9 @@
 #include "io/file/input_files.h"
 
-#include "formats/envi/envi.h"
 #include "formats/extension.h"
+#include "formats/hdf5/hdf5.h"
+#include "formats/pairs.h"
+#include "util/path.h"
 #include "util/stamp.h"
 
 #include <fcntl.h>
@@ -30,11 +32,11 @@ static char *find_beside(const char *path, size_t length, const char *suffix) {
 
 GPtrArray *gp_input_files(const char *path) {
     GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(files, g_strdup(path));
-    char *other = gp_envi_companion(path);
+    g_ptr_array_add(files, gp_path_file(path));
+    char *other = gp_companion_file(path);
     if (other)
         g_ptr_array_add(files, other);
-    const char *data = other && gp_has_extension(path, ".hdr") ? other : path;
+    const char *data = other && gp_is_header_file(path) ? other : path;
     const char *end = strchr(data, '\0'), *dot = strrchr(data, '.');
     const char *stem_end = dot && !strchr(dot, '/') ? dot : end;
     bool is_image = other != NULL;
@@ -48,6 +50,12 @@ GPtrArray *gp_input_files(const char *path) {
         if (found)
             g_ptr_array_add(files, found);
     }
+    return files;
+}
+
+GPtrArray *gp_input_files_and_links(const char *path) {
+    GPtrArray *files = gp_input_files(path);
+    g_ptr_array_extend_and_steal(files, gp_hdf5_linked_files(path));
     return files;
 }
 
@@ -84,8 +92,9 @@ static uint64_t digest_content(const char *path) {
 }
 
 GpInputVersion gp_input_version(const char *path, const GpInputVersion *known) {
-    g_autoptr(GPtrArray) files = gp_input_files(path);
-    GpInputVersion version = {0};
+    g_autoptr(GPtrArray) files = gp_input_files_and_links(path);
+    GpInputVersion version = {.id = gp_path_member(path) ? gp_digest_text(0, gp_path_member(path))
+                                                         : 0};
     bool exists = false;
     for (guint i = 0; i < files->len; i++) {
         GpStamp stamp;

@@ -1,5 +1,6 @@
 /* Which files make one input, and which version of it they hold. `watch` and `--resume` share
- * this. An input is a file with the other half of its ENVI pair, and its sidecars. */
+ * this. An input is a file with the other half of its pair, its sidecars, and the data files that
+ * an HDF5 file links to. */
 #pragma once
 
 #include "util/error.h"
@@ -7,8 +8,11 @@
 #include <stdint.h>
 
 /* The paths of the input that is opened as `path`. That comes first, and then any other half; all
- * but the first exist. */
+ * but the first exist. Linked files are left out. */
 GPtrArray *gp_input_files(const char *path);
+
+/* The same with the linked files, which may be missing. */
+GPtrArray *gp_input_files_and_links(const char *path);
 
 /* Whether a file is named like a sidecar, such as a world file, and like no input. */
 bool gp_is_sidecar(const char *path);

@@ -3,6 +3,7 @@
 #include "io/file/done_list.h"
 #include "io/file/file_frames.h"
 #include "io/file/folder.h"
+#include "util/path.h"
 
 #include <math.h>
 #include <stdatomic.h>
@@ -26,6 +27,7 @@ static const GpOption options[] = {
      .help = "Do the finished files again at a start with other stages, variables or parameter "
              "files. A reload never does."},
     GP_FILE_OPTIONS,
+    GP_FRAME_CHOICE_OPTIONS,
     {0}};
 
 typedef struct {
@@ -43,7 +45,8 @@ typedef struct {
  * NULL. */
 static char *split_path(const Options *given, const char *pipeline_name, char **names) {
     const GpNode *node = gp_node_item(given->file.path, 0);
-    g_autoptr(GString) written = g_string_new(node->text);
+    g_autofree char *names_part = gp_path_file(node->text);
+    g_autoptr(GString) written = g_string_new(names_part);
     g_string_replace(written, "{name}", pipeline_name, 0);
     g_autofree char *base = gp_node_base_folder(node);
     g_autofree char *path = g_build_filename(base ? base : "", written->str, NULL);
@@ -57,7 +60,8 @@ static char *split_path(const Options *given, const char *pipeline_name, char **
 
 static bool check(const void *parsed, GError **error) {
     const Options *given = parsed;
-    g_autofree char *folder = g_path_get_dirname(gp_node_item(given->file.path, 0)->text);
+    g_autofree char *files = gp_path_file(gp_node_item(given->file.path, 0)->text),
+                    *folder = g_path_get_dirname(files);
     if (gp_node_length(given->file.path) > 1 || strchr(folder, '*'))
         return gp_fail(error, GP_ERROR_CONFIG,
                        "watch takes one folder; give each of several a pipeline of its own");
@@ -91,6 +95,8 @@ char *gp_watch_sample_input(const void *parsed, const char *pipeline_name, GpPat
 static void use_options(WatchSource *source, const Options *given) {
     g_autofree char *names = NULL;
     g_free(split_path(given, source->pipeline_name, &names));
+    g_free(source->frames.member);
+    source->frames.member = g_strdup(gp_path_member(gp_node_item(given->file.path, 0)->text));
     source->frames.options = &given->file;
     gp_folder_choose(source->folder, names, given->settle_ms,
                      given->file.defaults.layout.rank == 0);
@@ -229,6 +235,7 @@ const GpSourceType gp_watch_source = {
     .has_next = gp_file_frames_has_next,
     .read = gp_file_frames_read,
     .read_several = gp_file_frames_read_several,
+    .read_packed = gp_file_frames_read_packed,
     .read_rows = gp_file_frames_read_rows,
     .close = close_source,
     .check = check,

@@ -111,6 +111,7 @@ static bool open_named_file(NatsSource *source, const json_t *header, GpReadHint
         return gp_fail(error, GP_ERROR_DATA, "a message has either a path, as text, or a payload");
     if (!root)
         return gp_fail(error, GP_ERROR_DATA, "the message names a file; give the source a root");
+    hints->root = root;
     if (!(frame->input = gp_root_resolve(root, named, error)) ||
         !gp_file_frames_open(&source->files, frame->input, hints, error))
         return false;

@@ -273,6 +273,7 @@ static bool decode(GpReceiver *receiver, zmq_msg_t *parts, size_t count,
     if (count > 1 || (zmq_msg_size(parts) > 0 && *(char *)zmq_msg_data(parts) == '{'))
         return gp_fail(error, GP_ERROR_DATA,
                        "the message is not of Stream V2; set the detector's stream format to cbor");
+    receiver->dectris.packs = settings->packs;
     return gp_dectris_read(&receiver->dectris, part_of(parts), settings->max_frame_bytes,
                            &message->header, &message->frame, error);
 }

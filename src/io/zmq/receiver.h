@@ -20,6 +20,7 @@ typedef struct {
     char prefix[GP_MAX_TOPIC_BYTES + 1]; /* the topic prefix to subscribe to */
     GpWireFormat wire_format;
     bool uses_shm;
+    bool packs;               /* a frame may come with `is_packed` */
     GpRings *rings;           /* or NULL */
     GpColorOrder color_order; /* of imagezmq's arrays */
     GpWarner warner;

@@ -6,6 +6,7 @@
 #include "io/zmq/inbox.h"
 #include "io/zmq/receiver.h"
 #include "io/zmq/socket_handoff.h"
+#include "kernels/lz4_blocks.h"
 #include "util/log.h"
 
 #include <math.h>
@@ -14,7 +15,7 @@
 /* How long a stopping source keeps reading messages that are already on their way. */
 enum { DRAIN_US = 250000 };
 
-enum { SMALL_BYTES = 2 << 20 };
+enum { SMALL_BYTES = 2 << 20, EXPANDING_THREADS = 8 };
 
 typedef struct {
     GpSourceDefaults defaults;
@@ -67,6 +68,7 @@ typedef struct {
     bool drops;
     GpFrame announced; /* the data of the frame that `next` last returned */
     GpTicket *ticket;
+    GpThreadPool *pool; /* expands the packed frames that the device cannot take as they are */
 } ZmqSource;
 
 static GpReceiving settings_for(const Options *given, GpRings *rings) {
@@ -199,6 +201,7 @@ static void adopt(GpSource *base, const void *parsed) {
                     given->limits.when_full != GP_INBOX_BLOCKS ||
                     isfinite(given->limits.max_age_ms);
     source->settings = settings_for(given, source->rings);
+    source->settings.packs = source->setup.device && !source->setup.device->uses_host_memory;
     source->settings.warner = gp_warner(source->setup.warnings, "source");
 }
 
@@ -241,22 +244,43 @@ static GpNext next_frame(GpSource *base, GpFrame *frame, GError **error) {
             return GP_NEXT_NOTHING;
     }
     GpNext next = gp_inbox_take(&source->inbox, frame, &source->ticket);
-    source->announced = (GpFrame){.layout = frame->layout, .buffer = frame->buffer};
+    source->announced =
+        (GpFrame){.layout = frame->layout, .buffer = frame->buffer, .is_packed = frame->is_packed};
     frame->buffer = (GpBufferRef){0};
+    frame->is_packed = false;
     if (next == GP_NEXT_FRAME)
         gp_source_add_meta(&source->options->defaults, frame);
     return next;
 }
 
 static bool read_frame(GpSource *base, void *data, GError **error) {
-    GpFrame *frame = &((ZmqSource *)base)->announced;
-    memcpy(data, frame->buffer.data, gp_layout_bytes(&frame->layout));
-    gp_frame_clear(frame);
-    return true;
+    ZmqSource *source = (ZmqSource *)base;
+    g_auto(GpFrame) frame = source->announced;
+    source->announced = (GpFrame){0};
+    if (!frame.is_packed)
+        return memcpy(data, frame.buffer.data, gp_layout_bytes(&frame.layout));
+    if (!source->pool)
+        source->pool = gp_thread_pool_new(MIN(gp_thread_count(), EXPANDING_THREADS));
+    return gp_packed_expand(frame.buffer.data, data, source->pool, error);
+}
+
+static bool read_packed(GpSource *base, void *data, size_t room) {
+    const GpFrame *frame = &((ZmqSource *)base)->announced;
+    const GpPacked *packed = frame->buffer.data;
+    return frame->is_packed && packed->bytes <= room && memcpy(data, packed, packed->bytes);
 }
 
 static bool read_rows(GpSource *base, const GpLayout *layout, GpRowRange range, GError **error) {
-    gp_rows_copy(((ZmqSource *)base)->announced.buffer.data, gp_row_view(layout), range);
+    GpFrame *frame = &((ZmqSource *)base)->announced;
+    if (frame->is_packed) {
+        g_auto(GpFrame) plain = {.layout = frame->layout};
+        if (!gp_frame_allocate(&plain, NULL, error) ||
+            !gp_packed_expand(frame->buffer.data, plain.buffer.data, range.pool, error))
+            return false;
+        gp_frame_clear(frame);
+        *frame = gp_frame_ref(&plain);
+    }
+    gp_rows_copy(frame->buffer.data, gp_row_view(layout), range);
     return true;
 }
 
@@ -292,6 +316,7 @@ static void close_source(GpSource *base) {
     stop(base);
     pthread_join(source->thread, NULL);
     gp_frame_clear(&source->announced);
+    gp_thread_pool_free(source->pool);
     gp_inbox_clear(&source->inbox);
     g_clear_pointer(&source->rings, gp_rings_close);
     gp_receiver_close(source->receiver);
@@ -304,6 +329,7 @@ const GpSourceType gp_zmq_source = {
     .next = next_frame,
     .has_next = has_next,
     .read = read_frame,
+    .read_packed = read_packed,
     .read_rows = read_rows,
     .close = close_source,
     .check = check,

@@ -4,6 +4,7 @@
 #include "frame/rows.h"
 #include "stages/common/pixel.h"
 #include "util/host_memory.h"
+#include "util/path.h"
 
 #include <float.h>
 
@@ -25,7 +26,8 @@ bool gp_reference_load(GpReference *reference, const GpArraySource *source, GErr
     g_auto(GpProperties) stated = gp_properties_read(gp_frame_tags(&frame));
     reference->stored = frame.layout.dtype;
     reference->has_missing = !isnan(stated.nodata);
-    reference->states_axes = !gp_has_extension(source->path, ".npy") && array->layout.rank >= 3;
+    reference->states_axes = !gp_has_extension(source->path, ".npy") &&
+                             !gp_path_names_container(source->path) && array->layout.rank >= 3;
     double nodata = stated.nodata, tolerance = gp_dtype_kind(reference->stored) == 'f'
                                                    ? 2 * FLT_EPSILON
                                                    : 0; /* as for frames */
