@@ -20,7 +20,9 @@ import hdf5plugin
 import numpy as np
 import zarr
 
-FRAMES = np.resize(np.random.default_rng(1).poisson(3, (5, 1024, 1024)).astype("u2"), (128, 1024, 1024))
+FRAMES = np.resize(
+    np.random.default_rng(1).poisson(3, (5, 1024, 1024)).astype("u2"), (128, 1024, 1024)
+)
 WHOLE, CUBES = (1, 1024, 1024), (16, 128, 128)
 BLOSC = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
 CASES: dict[str, dict[str, Any]] = {
@@ -32,7 +34,11 @@ CASES: dict[str, dict[str, Any]] = {
     "plain, across frames.h5": {"chunks": CUBES},
     "zstd.zarr": {"chunks": WHOLE, "compressors": zarr.codecs.ZstdCodec(level=1)},
     "blosc, across frames.zarr": {"chunks": CUBES, "compressors": BLOSC},
-    "blosc, sharded.zarr": {"chunks": (1, 256, 256), "shards": (16, 1024, 1024), "compressors": BLOSC},
+    "blosc, sharded.zarr": {
+        "chunks": (1, 256, 256),
+        "shards": (16, 1024, 1024),
+        "compressors": BLOSC,
+    },
 }
 
 
@@ -72,7 +78,9 @@ def time_peer(stored: Any) -> float:
         for first in range(0, stored.shape[0], step):
             stored[first : first + step]
 
-    return min(min(timeit.repeat(way, number=1, repeat=2)) for way in (in_steps, lambda: stored[...]))
+    return min(
+        min(timeit.repeat(way, number=1, repeat=2)) for way in (in_steps, lambda: stored[...])
+    )
 
 
 def main() -> None:

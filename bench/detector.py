@@ -122,7 +122,9 @@ def main() -> None:
         print(f"Eiger 4M from HDF5 to profiles: {rate:.0f} frames/s", flush=True)
         if arguments.device != "cpu":
             peer = count // 4 / time_peer(count // 4)
-            print(f"  h5py and CuPy: {peer:.0f} frames/s, so gpipe is {rate / peer:.1f} times as fast")
+            print(
+                f"  h5py and CuPy: {peer:.0f} frames/s, so gpipe is {rate / peer:.1f} times as fast"
+            )
 
 
 if __name__ == "__main__":

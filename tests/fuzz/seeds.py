@@ -118,7 +118,9 @@ def zarr_folders():
     old = {"zarr_format": 2, "shape": [3, 8], "chunks": [3, 8], "dtype": "<u2", "order": "F"}
     filters = [{"id": "delta", "dtype": "<u2"}, {"id": "shuffle", "elementsize": 2}]
     for codec in map(numcodecs.get_codec, [{"id": i} for i in ("zlib", "blosc", "lz4", "zstd")]):
-        yield seed(old | {"compressor": codec.get_config(), "filters": filters}, codec.encode(ARRAY))
+        yield seed(
+            old | {"compressor": codec.get_config(), "filters": filters}, codec.encode(ARRAY)
+        )
     plain = [{"name": "bytes", "configuration": {"endian": "little"}}]
     turned = [{"name": "transpose", "configuration": {"order": [1, 0]}}, *plain]
     shard = {"chunk_shape": [3, 4], "codecs": turned, "index_codecs": plain}

@@ -1,6 +1,8 @@
 """Other programs read the HDF5, Zarr, OME-TIFF and compressed TIFF that gpipe writes."""
 
 import json
+import resource
+import signal
 import subprocess
 from pathlib import Path
 
@@ -147,6 +149,24 @@ def test_named_arrays_and_earlier_files(gpipe, path):
     assert [name for name in files_under(".") if name.startswith(".")] == []
 
 
+@pytest.mark.parametrize("path", ["a.h5", "a.zarr", "a.ome.tif"])
+@pytest.mark.parametrize("room", [0, 3000, 100000])
+def test_a_full_disk_fails_the_frames_and_keeps_the_old_file(gpipe, random, path, room):
+    copy(gpipe, source_of(old := np.ones((2, 3), "u2"), "yx"), path)
+    source = source_of(compressible(random, (3, 400, 500), "u2"), "tyx")
+    before = files_under(".")
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    result = copy(gpipe, source, path, status=1, preexec_fn=limit)
+    assert result.report["frames"]["failed"] == 3
+    assert f"{path}: cannot write: File too large" in result.stderr
+    assert files_under(".") == before
+    assert_reads(gpipe, path, old)
+
+
 def test_settings_and_folders_that_are_refused(gpipe):
     source = source_of(np.ones((3, 4), "u8"), "yx")
     for sink, cause in (
@@ -176,7 +196,9 @@ def test_ome_tiff(gpipe, random, compression):
     assert (pixels["PhysicalSizeX"], pixels["PhysicalSizeXUnit"]) == (0.25, "µm")
     assert (pixels["TimeIncrement"], pixels["TimeIncrementUnit"]) == (30, "ms")
     colors = {"gpipe": {"color_interpretation": ["red", "green", "blue"]}}
-    copy(gpipe, source_of(picture := compressible(random, (5, 6, 3), "u1"), "yxb", meta=colors), sink)
+    copy(
+        gpipe, source_of(picture := compressible(random, (5, 6, 3), "u1"), "yxb", meta=colors), sink
+    )
     assert np.array_equal(tifffile.imread("a.ome.tif"), picture)
     assert b"Size is 6, 5" in subprocess.check_output(["gdalinfo", "a.ome.tif"])
 

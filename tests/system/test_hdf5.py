@@ -363,6 +363,10 @@ def test_real_files(gpipe, real_data):
 def test_real_tomography(gpipe, device, real_data):
     path = real_data / "containers" / "tooth.h5"
     references = {"dark": f"{path}::/exchange/data_dark", "flat": f"{path}::/exchange/data_white"}
-    stages = [{"calibrate": references}, {"expr": "-log(v)"}, {"reduce": {"op": "mean", "axes": "tyx"}}]
+    stages = [
+        {"calibrate": references},
+        {"expr": "-log(v)"},
+        {"reduce": {"op": "mean", "axes": "tyx"}},
+    ]
     copy(gpipe, {"path": str(path), "stack": "t"}, "out.npy", stages)
     assert np.load("out.npy")[0] == pytest.approx(0.45167657, abs=2e-7)

@@ -197,7 +197,9 @@ def test_links_within_files_stay_under_the_root(gpipe, server):
         layout = h5py.VirtualLayout(ONE.shape, ONE.dtype)
         layout[...] = h5py.VirtualSource(str(Path("secret.h5").resolve()), "data", ONE.shape)
         file.create_virtual_dataset("virtual", layout)
-        file.create_dataset("raw", ONE.shape, ONE.dtype, external=[("../secret.raw", 0, ONE.nbytes)])
+        file.create_dataset(
+            "raw", ONE.shape, ONE.dtype, external=[("../secret.raw", 0, ONE.nbytes)]
+        )
     zarr.create_array("shared/a.zarr", data=ONE, compressors=None, zarr_format=2)
     (chunk,) = Path("shared/a.zarr").glob("0*")
     chunk.unlink()

@@ -47,7 +47,8 @@ def save(path, array, rows, block, spoil=lambda index, chunk: chunk):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "rows", "block"), [("u4", 601, 2048), ("u1", 201, 8192), ("i2", 250, 8), ("f8", 601, 6144)]
+    ("dtype", "rows", "block"),
+    [("u4", 601, 2048), ("u1", 201, 8192), ("i2", 250, 8), ("f8", 601, 6144)],
 )
 def test_files(gpipe, unpacking, random, dtype, rows, block):
     array = compressible(random, (3, 601, 503), dtype)
@@ -84,7 +85,9 @@ def test_dectris_streams(background, peer, unpacking, random, stages):
     detector, results = peer(zmq.PUSH, bind=into), peer(zmq.PULL, out)
     array = random.poisson(1, (3, 2, 601, 503)).astype("u4")
     for index, pair in enumerate(array):
-        chunks = [Tag(56500, ["bslz4", 4, spoil_second(index, compress(one, 2048))]) for one in pair]
+        chunks = [
+            Tag(56500, ["bslz4", 4, spoil_second(index, compress(one, 2048))]) for one in pair
+        ]
         detector.send(image(index, *map(channel, pair, chunks)))
     detector.send(encode("end"))
     assert np.array_equal([frame for _, frame in receive_series(results)[0]], array[::2])

@@ -62,7 +62,12 @@ def test_sigmf_frames_have_their_capture(gpipe):
     start = {"frequency": 1e6, "datetime": "2024-01-01T00:00:00.5Z"}
     record(np.ones(43, "c8"), "cf32_le", [start, {"sample_start": 20, "frequency": 2e6}])
     source = {"path": "a.sigmf-meta", "shape": [2, 5], "partial": "drop"}
-    copy(gpipe, source, {"path": "a.jsonl", "add_columns": "time_ns"}, [{"expr": "real(v) * meta.frequency_hz"}])
+    copy(
+        gpipe,
+        source,
+        {"path": "a.jsonl", "add_columns": "time_ns"},
+        [{"expr": "real(v) * meta.frequency_hz"}],
+    )
     rows = [json.loads(line) for line in Path("a.jsonl").read_text().splitlines()]
     assert [row["data"][0][0] for row in rows] == [1e6, 1e6, 2e6, 2e6]
     assert rows[1]["time_ns"] == 1704067200_510000000
@@ -98,7 +103,9 @@ def test_an_unfinished_last_frame(gpipe, shape):
 
 def test_a_pipe(gpipe, random):
     array = noise(random, (5, 300, 101), "i2")
-    Path("in.raw").write_bytes(b"head" + np.pad(array, [(0, 0), (0, 0), (2, 0)]).astype(">i2").tobytes() + b"end")
+    Path("in.raw").write_bytes(
+        b"head" + np.pad(array, [(0, 0), (0, 0), (2, 0)]).astype(">i2").tobytes() + b"end"
+    )
     source = {"path": "-", "dtype": "int16", "shape": [300, 101], "byte_order": "big"}
     source |= {"offset": 4, "row_header": 4}
 
