@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times reading HDF5 and Zarr from the page cache on the CPU, beside h5py and zarr-python.
 
-gpipe reads whole frames and stores a sample of each. It is timed from start to exit, less a run of one frame. The
-peers only read, either frame by frame or all at once, whichever is quicker.
+gpipe reads whole frames and stores a sample of each. It is timed from start to exit, less a run of
+one frame. The peers only read, either frame by frame or all at once, whichever is quicker.
 """
 
 import argparse
@@ -19,12 +19,13 @@ import h5py
 import hdf5plugin
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec, ZstdCodec
 
 FRAMES = np.resize(
     np.random.default_rng(1).poisson(3, (5, 1024, 1024)).astype("u2"), (128, 1024, 1024)
 )
 WHOLE, CUBES = (1, 1024, 1024), (16, 128, 128)
-BLOSC = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
+BLOSC = BloscCodec(cname="lz4", shuffle="shuffle")
 CASES: dict[str, dict[str, Any]] = {
     "contiguous.h5": {},
     "gzip.h5": {"chunks": WHOLE, "compression": "gzip", "compression_opts": 1, "shuffle": True},
@@ -32,7 +33,7 @@ CASES: dict[str, dict[str, Any]] = {
     "zstd.h5": {"chunks": WHOLE, **hdf5plugin.Zstd(1)},
     "blosc, across frames.h5": {"chunks": CUBES, **hdf5plugin.Blosc("lz4")},
     "plain, across frames.h5": {"chunks": CUBES},
-    "zstd.zarr": {"chunks": WHOLE, "compressors": zarr.codecs.ZstdCodec(level=1)},
+    "zstd.zarr": {"chunks": WHOLE, "compressors": ZstdCodec(level=1)},
     "blosc, across frames.zarr": {"chunks": CUBES, "compressors": BLOSC},
     "blosc, sharded.zarr": {
         "chunks": (1, 256, 256),

@@ -51,6 +51,10 @@ static bool list_blocks(GpBlockStream stream, size_t bytes, GpPackedBlock first,
         ok = size > 0 && size <= INT_MAX && size <= stream.bytes - at - 4;
         g_array_append_val(blocks, block);
         at += 4 + size;
+        /* Another thread has just read the data, and the next blocks are likely of this size. */
+        for (size_t near = at + 6 * (4 + size), end = MIN(near + 192, stream.bytes); near < end;
+             near += 64)
+            __builtin_prefetch(in + near - MIN(near, 64));
     }
     uint32_t left = (uint32_t)tail;
     GpPackedBlock last = {first.from + at, first.to + bytes - tail, left, left, left, true};

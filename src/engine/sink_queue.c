@@ -126,10 +126,19 @@ static Item *next_item(GpSinkQueue *queue, Item *done) {
     return g_queue_peek_head(&queue->items);
 }
 
+/* Whether the item that is being handled is the only one. */
+static bool is_last_item(GpSinkQueue *queue) {
+    GP_LOCKED(&queue->lock);
+    return queue->items.length == 1;
+}
+
 static void *run(void *data) {
     GpSinkQueue *queue = data;
-    for (Item *item = NULL; (item = next_item(queue, item));)
+    for (Item *item = NULL; (item = next_item(queue, item));) {
         handle(queue, item);
+        if (queue->sink->type->on_idle && is_last_item(queue))
+            queue->sink->type->on_idle(queue->sink);
+    }
     queue->sink->type->close(queue->sink);
     GP_LOCKED(&queue->lock);
     queue->closed = true;

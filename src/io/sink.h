@@ -66,6 +66,7 @@ struct GpSinkType {
      * `is_final` is false if a stage still holds frames that may give one for that input. */
     void (*skip_frame)(GpSink *sink, GpInputPlace place, bool is_final);
     void (*end_series)(GpSink *sink); /* optional */
+    void (*on_idle)(GpSink *sink);    /* optional: called when nothing more is waiting for it */
     /* Optional. Called after a strip's last block. `is_whole` is false if any block failed. It is
      * also called, with false, after a watched input in which a frame has failed. */
     void (*end_strip)(GpSink *sink, bool is_whole);

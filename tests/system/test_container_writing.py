@@ -177,6 +177,10 @@ def test_settings_and_folders_that_are_refused(gpipe):
     ):
         assert cause in copy(gpipe, source, sink, status=2).stderr
     assert "OME-TIFF holds" in copy(gpipe, source, "a.ome.tif", status=1).stderr
+    for path in "a.h5", "a.zarr":
+        np.save("empty.npy", np.ones((0, 3)))
+        assert "no empty frames" in copy(gpipe, "empty.npy", path, status=1).stderr
+        assert not Path(path).exists()
     Path("mine.zarr").mkdir()
     Path("mine.zarr/notes").write_text("kept")
     assert "not a Zarr folder" in copy(gpipe, source, "mine.zarr", status=1).stderr

@@ -32,13 +32,11 @@ def compress(array, block):
 
 def save(path, array, rows, block, spoil=lambda index, chunk: chunk):
     with h5py.File(path, "w") as file:
-        settings = {"compression_opts": (0, 4, array.itemsize, block, 2), "compression": 32008}
         creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         creation.set_chunk((1, rows, array.shape[2]))
-        creation.set_filter(settings["compression"], 1, settings["compression_opts"][3:])
+        added = 3 * h5py.h5z.filter_avail(32008)  # a loaded plugin puts in the first values
+        creation.set_filter(32008, 1, (0, 4, array.itemsize, block, 2)[added:])
         space, kind = h5py.h5s.create_simple(array.shape), h5py.h5t.py_create(array.dtype)
-        if not h5py.h5z.filter_avail(32008):  # which would put the first three values in
-            creation.modify_filter(32008, 1, settings["compression_opts"])
         data = h5py.h5d.create(file.id, b"data", kind, space, dcpl=creation)
         for index, frame in enumerate(np.pad(array, [(0, 0), (0, rows), (0, 0)])):
             for top in range(0, array.shape[1], rows):

@@ -53,7 +53,7 @@ def test_a_calibrated_cube(gpipe, device, random, shape, references, axes, dtype
     cube = random.uniform(-500 if dtype == "i2" else 0, 4000, shape).astype(dtype)
     library, values, stages = random.normal(1, 1, (references, shape[2])), cube, []
     if reference_axes:
-        sizes = [size if axis in reference_axes else 1 for size, axis in zip(shape, "yxb")]
+        sizes = [shape[i] if axis in reference_axes else 1 for i, axis in enumerate("yxb")]
         dark, flat = random.integers(0, 99, sizes, "u2"), random.uniform(3e3, 5e3, sizes)
         for name, array in ("dark", dark), ("flat", flat):
             stored = array.transpose(2, 0, 1)
@@ -73,7 +73,7 @@ def test_alike_opposite_zero_and_missing_spectra(gpipe, device, random, scale):
     cube = (cube * scale).astype("f4")
     classes, angle = classify(gpipe, [], cube, "ybx", library)
     check((classes, angle), cube, library)
-    assert 3 in classes and 8 not in classes
+    assert (3 in classes, 8 in classes) == (True, False)
 
 
 def test_bands_that_calibration_leaves_dead(gpipe, device, random):

@@ -138,7 +138,7 @@ static double *read_coordinates(GpDataset *list, const GpCoders *coders) {
 /* The step between evenly spaced values, or 0. */
 static double find_step(const double *values, size_t count) {
     double step = values && count > 1 ? (values[count - 1] - values[0]) / (double)(count - 1) : 0;
-    for (size_t i = 0; step != 0 && i < count; i++)
+    for (size_t i = 0; values && i < count; i++)
         if (!(fabs(values[i] - values[0] - (double)i * step) <= 0.01 * fabs(step)))
             return 0;
     return fabs(step);

@@ -141,7 +141,8 @@ static bool store_box(GpSeriesWriter *writer, GpNewArray *array, const GpBox *bo
 /* The box of the entries in the array's last chunk. */
 static GpBox last_entries(const GpNewArray *array) {
     GpBox box = gp_box_whole(&array->layout);
-    box.start[0] = (box.count[0] - 1) / array->chunk_shape[0] * array->chunk_shape[0];
+    size_t length = MAX(array->chunk_shape[0], 1);
+    box.start[0] = (box.count[0] - 1) / length * length;
     box.count[0] -= box.start[0];
     return box;
 }
@@ -268,6 +269,8 @@ static bool publish(GpSeriesWriter *writer, GpNewArray *array, GError **error) {
 
 bool gp_series_publish(GpWriter *base, GError **error) {
     GpSeriesWriter *writer = (GpSeriesWriter *)base;
+    if (!writer->format)
+        return gp_fail(error, GP_ERROR_DATA, "%s has taken no frame", base->output.path);
     for (int i = 0; i < GP_LOG_ARRAYS; i++)
         if (!publish(writer, &writer->log[i], error))
             return false;

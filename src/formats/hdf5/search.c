@@ -75,7 +75,7 @@ static bool choose_signal(const GpHdf5Access *access, hid_t group, const char *p
     g_auto(GpHid) inner = next && depth < DEEPEST_DEFAULT
                               ? gp_hdf5_follow(access, group, NULL, next, NULL)
                               : H5I_INVALID_HID;
-    if (H5Iget_type(inner) != H5I_GROUP)
+    if (!next || H5Iget_type(inner) != H5I_GROUP)
         return choose_parts(group, path, choice);
     g_autofree char *inner_path = g_build_path("/", *next == '/' ? "" : path, next, NULL);
     return choose_signal(access, inner, inner_path, depth + 1, choice);

@@ -239,6 +239,8 @@ static bool open_zarr(GpReader *reader, GError **error) {
     self->store = (GpZarrStore){reader->fd, reader->file, reader->hints.root};
     g_autofree char *node = child_of("", reader->member ? reader->member : "", error);
     g_autoptr(json_t) metadata = node ? load(self, node, error) : NULL;
+    if (!metadata)
+        return false;
     if (json_is_null(metadata)) {
         add_only_array(self, "", true, error);
         g_prefix_error(error, "there is no /%.200s: ", node);
@@ -246,7 +248,7 @@ static bool open_zarr(GpReader *reader, GError **error) {
     }
     if (gp_zarr_is_array(metadata))
         return add_named_array(self, node, metadata, error);
-    return metadata && add_images(self, node, metadata, 0, error) &&
+    return add_images(self, node, metadata, 0, error) &&
            (reader->frames > 0 || add_only_array(self, node, false, error));
 }
 

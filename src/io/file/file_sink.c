@@ -15,7 +15,7 @@
 
 #include <string.h>
 
-enum { AUTO = GP_VERIFY + 1, COMPRESSING_THREADS = 16 };
+enum { AUTO = GP_VERIFY + 1, COMPRESSING_THREADS = 16, LONGEST_PENDING_US = 100000 };
 
 typedef struct {
     GpSinkLimits queue;
@@ -62,6 +62,7 @@ typedef struct {
     GpWriter *writer; /* NULL if the file is skipped or has failed */
     GError *failure;
     GpOutputRecord record;
+    gint64 published_us;
     bool has_latest_input; /* it has frames of the input in FileSink.progress */
     bool is_partial;       /* it lacks frames of an input */
     bool is_full;          /* it has its one image, and waits to learn whether its input goes on */
@@ -411,18 +412,32 @@ static bool needs_new_file(const FileSink *sink, const GpFrame *frame) {
  * out as soon as it is written. */
 static bool grow_file(FileSink *sink, const GpFrame *frame, GError **error) {
     GpWriter *writer = sink->file.writer;
-    bool sync = sink->options->sync, ok = writer->type->write(writer, frame, error);
+    bool ok = writer->type->write(writer, frame, error);
     if (writer->output.record && !ok)
         g_string_truncate(writer->output.record, 0);
     if (writer->output.record)
-        return ok && gp_output_append(&writer->output, sync, error);
-    ok = ok && (writer->output.is_named
-                    ? writer->type->publish(writer, sync, error)
-                    : commit(sink, error) &&
-                          (writer->type->publish || gp_output_let_grow(&writer->output, error)));
+        return ok && gp_output_append(&writer->output, sink->options->sync, error);
+    ok = ok && commit(sink, error) && gp_output_let_grow(&writer->output, error);
     if (!ok)
         g_clear_pointer(&sink->file.writer, gp_writer_close);
     return ok;
+}
+
+/* For a format that grows by its own means: lets readers see the pending frames, which are then
+ * out. That costs more than a small frame does, so frames that are waiting share it. */
+static void publish_frames(GpSink *base) {
+    FileSink *sink = (FileSink *)base;
+    OpenFile *file = &sink->file;
+    GpWriter *writer = file->writer;
+    if (!writer || !writer->settings.grows || !writer->type->publish || sink->strip.rank > 0 ||
+        sink->tickets->len == 0)
+        return;
+    if (writer->output.is_named ? writer->type->publish(writer, sink->options->sync, &file->failure)
+                                : commit(sink, &file->failure))
+        g_ptr_array_set_size(sink->tickets, 0);
+    else
+        settle_tickets(sink);
+    file->published_us = g_get_monotonic_time();
 }
 
 /* A file that is named after its input covers that from its start, even if the first frames gave no
@@ -457,8 +472,7 @@ static bool add_frame(FileSink *sink, const GpFrame *frame, GpTicket *ticket, GE
         start_file(sink, type, frame, &file->failure);
     if (file->is_foreign)
         gp_ticket_drop(ticket, GP_OUTPUT_EXISTS);
-    bool grows =
-        file->writer && file->writer->settings.grows && (type->grows || sink->strip.rank == 0);
+    bool grows = file->writer && file->writer->settings.grows && type->grows;
     /* A format that grows by appending rows needs no joining of a strip's blocks. */
     bool joins =
         sink->strip.rank > 0 && !(type->grows && (grows || gp_has_rows_first(&frame->layout)));
@@ -473,6 +487,8 @@ static bool add_frame(FileSink *sink, const GpFrame *frame, GpTicket *ticket, GE
         settle_tickets(sink);
     if ((!type->appends && !joins) || (sink->redelivers && sink->strip.rank == 0))
         finish_file(&sink->base);
+    if (type->publish && g_get_monotonic_time() - file->published_us > LONGEST_PENDING_US)
+        publish_frames(&sink->base);
     return true;
 }
 
@@ -550,6 +566,7 @@ const GpSinkType gp_file_sink = {
     .write = write_frame,
     .skip_frame = skip_frame,
     .end_series = end_series,
+    .on_idle = publish_frames,
     .end_strip = end_strip,
     .hand_over = hand_over,
     .close = close_sink,
