@@ -195,6 +195,24 @@ def test_axes_and_meta(gpipe):
     assert "give `axes`" in refusal(gpipe, "a.nxs::/rank6")
 
 
+def test_dimension_scales_and_a_voxel_size(gpipe):
+    with h5py.File("a.nc", "w") as file:
+        data = file.create_dataset("heat", data=np.ones((2, 3, 4), "f4"))
+        data.attrs["_FillValue"] = np.float32([-999])
+        for axis, size, name in zip(data.dims, data.shape, ["depth", "lon", "lat"], strict=True):
+            file[name] = np.arange(size) * 5.0
+            file[name].attrs["units"] = "m" if name == "depth" else "degrees"
+            file[name].make_scale(name)
+            axis.attach_scale(file[name])
+        file["cells"] = np.ones((2, 3, 4))
+        file["cells"].attrs["element_size_um"] = [3, 0.5, 0.25]
+    found = info(gpipe, "a.nc::heat")
+    assert found["axes"] == "zxy"
+    assert found["meta"]["gpipe"] == {"nodata": -999, "spacing": {"unit": "m", "z": 5}}
+    spacing = info(gpipe, "a.nc::cells", "--axes=zyx")["meta"]["gpipe"]["spacing"]
+    assert spacing == {"unit": "µm", "z": 3, "y": 0.5, "x": 0.25}
+
+
 def write_master(array, lengths, folder="."):
     with h5py.File(f"{folder}/a_master.h5", "w") as master:
         master["entry/instrument/detector/detectorSpecific/nimages"] = len(array)

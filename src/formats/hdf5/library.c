@@ -21,6 +21,7 @@ void gp_hdf5_set_error(GError **error, const char *action) {
     static const char mark[] = "error message = '";
     g_autofree char *reason = NULL;
     (void)H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
+    (void)H5Eclear2(H5E_DEFAULT); /* or its texts would leak when the thread ends */
     const char *cause = reason ? strstr(reason, mark) : NULL, *text = cause ? cause + strlen(mark)
                                                                       : reason
                                                                           ? reason

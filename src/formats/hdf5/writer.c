@@ -278,7 +278,8 @@ static void close_hdf5(GpWriter *writer) {
             close(nowhere);
         }
         gp_hdf5_enter();
-        (void)close_file(self);
+        if (!close_file(self))
+            gp_hdf5_set_error(NULL, "close it");
     }
     if (self->first_fd > 0)
         close(self->first_fd);
