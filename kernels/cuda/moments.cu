@@ -86,6 +86,7 @@ template <class Sum> struct PlainSums {
     }
 };
 
+#if __CUDA_ARCH__ >= 800
 // Tensor cores round towards zero, so they add up one stage only.
 struct TensorSums {
     using Stage = float4[2][SIDE][STAGE / 4];
@@ -133,7 +134,6 @@ struct TensorSums {
     }
 };
 
-#if __CUDA_ARCH__ >= 800
 using FloatSums = TensorSums;
 #else
 using FloatSums = PlainSums<float>;
