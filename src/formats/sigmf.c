@@ -78,8 +78,21 @@ static bool recognises(const GpReader *reader, const char *head) {
             (hints->byte_order == GP_LITTLE_ENDIAN || samples.byte_order == GP_BIG_ENDIAN));
 }
 
+/* Some writers give whole numbers as 12.0. */
 static size_t count_of(const json_t *value) {
-    return (size_t)MAX(json_integer_value(value), 0);
+    return (size_t)CLAMP(json_number_value(value), 0, 0x1p53);
+}
+
+static bool check_numbers(const json_t *object, GError **error) {
+    static const char *const keys[] = {"core:sample_rate",    "core:num_channels", "core:offset",
+                                       "core:trailing_bytes", "core:sample_start", "core:frequency",
+                                       "core:header_bytes"};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        const json_t *value = json_object_get(object, keys[i]);
+        if (value && !json_is_number(value) && !json_is_null(value))
+            return gp_fail(error, GP_ERROR_DATA, "its %s is not a number", keys[i]);
+    }
+    return true;
 }
 
 /* The reader's descriptor becomes that of the data. */
@@ -105,10 +118,16 @@ static bool open_sigmf(GpReader *reader, GError **error) {
         (is_header && !open_data(reader, other, error)))
         return false;
     const json_t *captures = json_object_get(self->header, "captures");
-    for (size_t i = 1; i < json_array_size(captures); i++)
-        if (count_of(json_object_get(json_array_get(captures, i), "core:header_bytes")) > 0)
+    if (!check_numbers(json_object_get(self->header, "global"), error))
+        return false;
+    for (size_t i = 0; i < json_array_size(captures); i++) {
+        const json_t *capture = json_array_get(captures, i);
+        if (!check_numbers(capture, error))
+            return false;
+        if (i > 0 && count_of(json_object_get(capture, "core:header_bytes")) > 0)
             return gp_fail(error, GP_ERROR_DATA,
                            "it has headers between its captures; remove them");
+    }
     GpReader file = *reader;
     GpFileLayout *layout = &file.hints.layout;
     self->channels = MAX(count_of(global_value(self->header, "core:num_channels")), 1);

@@ -176,7 +176,8 @@ def test_settings_and_folders_that_are_refused(gpipe):
         ("a.tif::/data", "only HDF5 and Zarr"),
     ):
         assert cause in copy(gpipe, source, sink, status=2).stderr
-    assert "OME-TIFF holds" in copy(gpipe, source, "a.ome.tif", status=1).stderr
+    copy(gpipe, source, "a.ome.tif")
+    assert (gpipe.warnings, tifffile.imread("a.ome.tif").dtype) == (["not_ome"], "u8")
     for path in "a.h5", "a.zarr":
         np.save("empty.npy", np.ones((0, 3)))
         assert "no empty frames" in copy(gpipe, "empty.npy", path, status=1).stderr

@@ -60,7 +60,7 @@ def test_sigmf_by_its_own_library(gpipe, random):
 
 def test_sigmf_frames_have_their_capture(gpipe):
     start = {"frequency": 1e6, "datetime": "2024-01-01T00:00:00.5Z"}
-    record(np.ones(43, "c8"), "cf32_le", [start, {"sample_start": 20, "frequency": 2e6}])
+    record(np.ones(43, "c8"), "cf32_le", [start, {"sample_start": 20.0, "frequency": 2e6}])
     source = {"path": "a.sigmf-meta", "shape": [2, 5], "partial": "drop"}
     copy(
         gpipe,
@@ -74,6 +74,8 @@ def test_sigmf_frames_have_their_capture(gpipe):
     copy(gpipe, "a.sigmf-meta")
     assert gpipe.warnings == ["several_frequencies"]
     assert info(gpipe, "a.sigmf-data", "--dtype=uint8", "--shape=auto")["format"] == "raw"
+    record(np.ones(4), "cf64_le", num_channels="2")
+    assert "core:num_channels is not a number" in refusal(gpipe, "a.sigmf-data")
     record(np.ones(4), "cf128")
     assert "core:datatype" in refusal(gpipe, "a.sigmf-data")
     Path("a.sigmf-data").unlink()

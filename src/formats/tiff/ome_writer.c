@@ -14,14 +14,9 @@ static const char *type_name(GpDtype dtype) {
                : NULL;
 }
 
-bool gp_ome_accepts(const GpLayout *layout, GError **error) {
-    g_autofree char *given = gp_layout_describe(layout);
-    return (type_name(layout->dtype) && gp_imagej_can_describe(layout)) ||
-           gp_fail(
-               error, GP_ERROR_CONFIG,
-               "OME-TIFF holds the axes t, z, b, y and x, in floats or integers of up to 32 bits, "
-               "and not %s; write .tif, .h5 or .zarr",
-               given);
+bool gp_ome_can_describe(const GpFrame *frame) {
+    return type_name(frame->layout.dtype) && gp_imagej_can_describe(&frame->layout) &&
+           !gp_frame_tag(frame, "mask");
 }
 
 /* A TIFF's text is ASCII, and XML has no control characters. */

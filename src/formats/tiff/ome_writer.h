@@ -3,8 +3,8 @@
 
 #include "formats/tiff/pixels.h"
 
-/* Fails unless OME has the layout's type and axes. */
-bool gp_ome_accepts(const GpLayout *layout, GError **error);
+/* Whether OME has the frame's type and axes, and it has no mask. */
+bool gp_ome_can_describe(const GpFrame *frame);
 
 typedef struct {
     GString *xml;

@@ -42,12 +42,12 @@ void gp_tiff_writer_set_classic_limit(GpWriter *writer, uint32_t bytes) {
     ((TiffWriter *)writer)->classic_limit = bytes;
 }
 
-static bool is_ome(const TiffWriter *writer) {
-    return writer->base.type == &gp_ome_tiff_writer;
+static bool is_ome(const TiffWriter *writer, const GpFrame *frame) {
+    return writer->base.type == &gp_ome_tiff_writer && gp_ome_can_describe(frame);
 }
 
 static GpTiffPages pages_of(const TiffWriter *writer, const GpFrame *frame) {
-    return gp_tiff_pages(frame, writer->base.settings, is_ome(writer));
+    return gp_tiff_pages(frame, writer->base.settings, is_ome(writer, frame));
 }
 
 static bool needs_bigtiff(const TiffWriter *writer) {
@@ -122,6 +122,11 @@ static bool write_tiff(GpWriter *base, const GpFrame *frame, GError **error) {
         if (!append(writer, (char[HEADER_BYTES]){0}, HEADER_BYTES, error))
             return false;
     }
+    if (base->type == &gp_ome_tiff_writer && !is_ome(writer, frame))
+        gp_warn(base->warner, "not_ome",
+                "%s is an ordinary TIFF: OME holds the axes t, z, b, y and x, in floats or "
+                "integers of up to 32 bits, and no mask",
+                base->output.path);
     remember(writer, frame);
     writer->pages += directories_for(writer, frame);
     return write_pixels(writer, frame, error);
@@ -141,7 +146,7 @@ static bool extend_tiff(GpWriter *base, const GpFrame *part, const GpFrame *whol
 }
 
 static bool write_mask(TiffWriter *writer, Written *written, GError **error) {
-    if (!gp_frame_tag(&written->frame, "mask") || is_ome(writer))
+    if (!gp_frame_tag(&written->frame, "mask"))
         return true;
     GpTiffPages pages = gp_tiff_mask_page(&written->frame);
     g_auto(GpMask) mask = {0};
@@ -187,7 +192,10 @@ typedef enum { PLAIN_PAGES, IMAGEJ_HYPERSTACK, SHAPED_SERIES, OME_IMAGES } Group
 
 static Grouping choose_grouping(const TiffWriter *writer) {
     const GpFrame *first = &written_at(writer, 0)->frame;
-    if (is_ome(writer))
+    size_t described = 0;
+    while (described < writer->frames->len && is_ome(writer, &written_at(writer, described)->frame))
+        described++;
+    if (described == writer->frames->len)
         return OME_IMAGES;
     for (guint i = 0; i < writer->frames->len; i++)
         if (written_at(writer, i)->mask_offset)
@@ -350,24 +358,16 @@ static void close_tiff(GpWriter *writer) {
     gp_coders_clear(&((TiffWriter *)writer)->coders);
 }
 
-static bool accepts_ome(const GpLayout *layout, GError **error) {
-    return accepts(layout, error) && gp_ome_accepts(layout, error);
-}
-
-#define TIFF_CALLBACKS                                                                             \
-    .size = sizeof(TiffWriter), .appends = true, .has_tiles = true,                                \
-    .compressions = 1U << GP_DEFLATE | 1U << GP_ZSTD, .write = write_tiff, .admits = admits,       \
-    .commit = commit_tiff, .close = close_tiff, .records_for = gp_frames_read_back,                \
-    .count_records = gp_count_frames
+#define TIFF_WRITER_MEMBERS                                                                        \
+    .size = sizeof(TiffWriter), .appends = true, .has_tiles = true, .holds = GP_HOLDS_ALL,         \
+    .compressions = 1U << GP_DEFLATE | 1U << GP_ZSTD, .accepts = accepts, .write = write_tiff,     \
+    .admits = admits, .commit = commit_tiff, .close = close_tiff,                                  \
+    .records_for = gp_frames_read_back, .count_records = gp_count_frames
 
 const GpWriterType gp_tiff_writer = {.extensions = {".tif", ".tiff"},
-                                     .holds = GP_HOLDS_ALL,
-                                     .accepts = accepts,
                                      .can_extend = can_extend,
                                      .extend = extend_tiff,
-                                     TIFF_CALLBACKS};
+                                     TIFF_WRITER_MEMBERS};
 
 const GpWriterType gp_ome_tiff_writer = {.extensions = {".ome.tif", ".ome.tiff"},
-                                         .holds = GP_HOLDS_ALL & ~GP_HOLDS_MASK,
-                                         .accepts = accepts_ome,
-                                         TIFF_CALLBACKS};
+                                         TIFF_WRITER_MEMBERS};
