@@ -145,9 +145,7 @@ __global__ void set_weights(const __grid_constant__ GpComponentsArgs args) {
 // The kernels' own shared memory is less than this.
 constexpr size_t STATIC_BYTES = 1024;
 
-// Each row has a warp, if a multiprocessor is there for each block.
-constexpr size_t ROWS_PER_BLOCK = 8;
-
+// A warp for each row, if a multiprocessor is there for each block.
 bool launch_tridiagonalise(GpStream *stream, const GpComponentsArgs *args, size_t room, int skipped,
                            bool resumes, GError **error) {
     size_t bands = args->pixels.bands, bytes = 3 * bands * sizeof(double);
@@ -155,7 +153,7 @@ bool launch_tridiagonalise(GpStream *stream, const GpComponentsArgs *args, size_
         return launch(stream, tridiagonalise<false>, {1, Tridiagonal::THREADS}, error, *args,
                       skipped, resumes);
     size_t blocks = bands <= 64 ? 1
-                                : std::min(gp_divide_up(bands, ROWS_PER_BLOCK),
+                                : std::min(gp_divide_up(bands, Tridiagonal::WARPS),
                                            size_t(cuda_device(stream->device)->multiprocessors));
     void *arguments[] = {const_cast<GpComponentsArgs *>(args), &skipped, &resumes};
     return allow_shared_bytes(stream->device, tridiagonalise<true>, room, error) &&
