@@ -22,9 +22,6 @@ bool gp_chunks_check(GpChunks *self, GError **error) {
     GpBox chunk = {.rank = self->base.layout.rank};
     memcpy(chunk.count, self->shape, sizeof chunk.count);
     self->bytes = gp_box_count(&chunk) * element_bytes(self);
-    for (int axis = 0; axis < chunk.rank; axis++)
-        if (self->base.layout.shape[axis] > GP_LONGEST_AXIS)
-            return gp_fail(error, GP_ERROR_DATA, "axis %d is longer than the limit of 2^44", axis);
     if (self->bytes == 0)
         return gp_fail(error, GP_ERROR_DATA, "a size of its chunks is 0");
     return self->bytes <= MOST_CHUNK_BYTES ||

@@ -38,7 +38,7 @@ struct GpChunks {
     GpBox failed_chunk;
 };
 
-/* Checks the shapes against the limits, and sets `bytes`. */
+/* Checks the chunks' shape against the limit, and sets `bytes`. */
 bool gp_chunks_check(GpChunks *chunks, GError **error);
 
 /* For GpDataset. Call gp_chunks_rest before freeing the struct too. */

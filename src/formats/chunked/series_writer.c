@@ -21,17 +21,19 @@ static bool joins_along_own_axis(const GpFrame *frame) {
     return is_table(frame) || frame->layout.axes[0] == 't';
 }
 
+static bool refuse_empty(GpErrorCode code, GError **error) {
+    return gp_fail(error, code, "HDF5 and Zarr files hold no empty frames; write .npy");
+}
+
 bool gp_series_accepts(const GpLayout *layout, GError **error) {
-    return gp_layout_span(layout, 1, layout->rank) > 0 ||
-           gp_fail(error, GP_ERROR_CONFIG, "HDF5 and Zarr files hold no empty frames; write .npy");
+    return gp_layout_span(layout, 1, layout->rank) > 0 || refuse_empty(GP_ERROR_CONFIG, error);
 }
 
 bool gp_series_admits(GpWriter *base, const GpFrame *frame, GError **error) {
     const GpFrame *first = &((GpSeriesWriter *)base)->first;
     GpLayout alike = frame->layout;
     if (!joins_along_own_axis(frame) && alike.shape[0] == 0)
-        return gp_fail(error, GP_ERROR_DATA,
-                       "HDF5 and Zarr files hold no empty frames; write .npy");
+        return refuse_empty(GP_ERROR_DATA, error);
     if (joins_along_own_axis(frame))
         alike.shape[0] = first->layout.shape[0];
     if (first->layout.rank == 0 ||
