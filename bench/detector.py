@@ -28,6 +28,22 @@ RADIUS = np.hypot(*np.ix_(np.arange(SHAPE[0]) - 1081.3, np.arange(SHAPE[1]) - 10
 RING = (RADIUS * ((BINS - 0.5) / RADIUS.max())).astype(np.int32)
 
 
+# A sparse matrix of ones times the frame, with a block for each row, as pyFAI integrates.
+MEANS = """
+extern "C" __global__ void means(const unsigned *frame, const int *starts, const int *pixels,
+                                 float *out) {
+    __shared__ unsigned total;
+    unsigned sum = 0;
+    int first = starts[blockIdx.x], end = starts[blockIdx.x + 1];
+    total = 0;
+    __syncthreads();
+    for (int i = first + threadIdx.x; i < end; i += blockDim.x) sum += frame[pixels[i]];
+    atomicAdd(&total, sum);
+    __syncthreads();
+    out[blockIdx.x] = float(total) / (end - first);
+}"""
+
+
 def write_files(files: int) -> None:
     """The master links to one data file many times, which is far larger than any cache."""
     head = FRAMES[0].nbytes.to_bytes(8, "big") + (4 * BLOCK).to_bytes(4, "big")
@@ -77,27 +93,30 @@ def time_gpipe(gpipe: Path, device: str, count: int) -> float:
 
 def time_peer(count: int) -> float:
     """Each thread reads a raw chunk, decodes it into pinned memory outside the GIL, uploads it on
-    its own stream, and multiplies it by a sparse matrix, as pyFAI does."""
+    its own stream, and integrates it there."""
     import cupy
     import cupyx
-    from cupyx.scipy.sparse import csr_matrix
 
     decode = ctypes.CDLL(bitshuffle.ext.__file__).bshuf_decompress_lz4
     decode.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_size_t] * 3
     rings, threads = RING.ravel(), len(os.sched_getaffinity(0))
-    shares = cupy.asarray((1 / np.bincount(rings))[rings], "f4")
-    matrix = csr_matrix((shares, (cupy.asarray(rings), cupy.arange(rings.size))))
+    starts = cupy.asarray(np.cumsum([0, *np.bincount(rings)]).astype("i4"))
+    pixels = cupy.asarray(np.argsort(rings, kind="stable").astype("i4"))
+    means = cupy.RawKernel(MEANS, "means")
+    means.compile()
     pinned = [cupyx.empty_pinned(rings.size, "u4") for _ in range(threads)]
     profiles, data = np.zeros((count, BINS), "f4"), h5py.File("data.h5")["data"].id
 
     def work(thread: int, end: int) -> None:
         chunk, resident = np.empty(FRAMES[0].nbytes, "u1"), cupy.empty(rings.size, "u4")
+        out = cupy.empty(BINS, "f4")
         with cupy.cuda.Stream(non_blocking=True) as stream:
             for index in range(thread, end, threads):
                 data.read_direct_chunk((index % FRAMES_IN_FILE, 0, 0), out=chunk)
                 decode(chunk.ctypes.data + 12, pinned[thread].ctypes.data, rings.size, 4, BLOCK)
                 resident.set(pinned[thread], stream)
-                profiles[index] = (matrix @ resident.astype("f4")).get(stream)
+                means((BINS,), (256,), (resident, starts, pixels, out))
+                out.get(stream, out=profiles[index])
 
     with ThreadPoolExecutor(threads) as pool:
         for end in 2 * threads, count:

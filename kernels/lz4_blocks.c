@@ -28,6 +28,25 @@ size_t gp_lz4_blocks_stated(GpBlockStream stream) {
     return stream.bytes >= HEAD_BYTES ? big_endian(stream.data, 8) : 0;
 }
 
+void gp_block_sizes_scan(GpBlockSizes *found, const void *data, size_t available) {
+    if (!found->sizes)
+        *found =
+            (GpBlockSizes){g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), 4096), HEAD_BYTES};
+    while (found->next + 4 <= available) {
+        uint32_t size = (uint32_t)big_endian((const uint8_t *)data + found->next, 4);
+        g_array_append_val(found->sizes, size);
+        found->next += size ? 4 + (size_t)size : SIZE_MAX / 2;
+        /* Another thread may have read the data, and the next blocks are likely of this size. */
+        for (size_t near = found->next + 6 * (4 + (size_t)size), end = MIN(near + 192, available);
+             near < end; near += 64)
+            __builtin_prefetch((const char *)data + near - MIN(near, 64));
+    }
+}
+
+void gp_block_sizes_clear(GpBlockSizes *found) {
+    g_clear_pointer(&found->sizes, g_array_unref);
+}
+
 /* Appends the blocks to `blocks`, with their offsets counted on from those of `first`. */
 static bool list_blocks(GpBlockStream stream, size_t bytes, GpPackedBlock first, GArray *blocks,
                         GError **error) {
@@ -39,8 +58,15 @@ static bool list_blocks(GpBlockStream stream, size_t bytes, GpPackedBlock first,
     size_t unit = stream.element_bytes ? 8 * stream.element_bytes : 1, tail = bytes % unit;
     size_t block_bytes = big_endian(in + 8, 4), at = HEAD_BYTES;
     bool ok = block_bytes > 0 && block_bytes <= INT_MAX && block_bytes % unit == 0;
-    for (size_t done = 0; ok && done < bytes - tail; done += block_bytes) {
-        size_t size = stream.bytes - at >= 4 ? big_endian(in + at, 4) : 0;
+    g_auto(GpBlockSizes) scanned = {0};
+    if (!stream.sizes)
+        gp_block_sizes_scan(&scanned, in, stream.bytes);
+    const GArray *sizes = stream.sizes ? stream.sizes : scanned.sizes;
+    size_t count = ok ? gp_divide_up(bytes - tail, block_bytes) : 0, earlier = blocks->len;
+    if ((ok &= count <= sizes->len))
+        g_array_set_size(blocks, (guint)(earlier + count));
+    for (size_t i = 0, done = 0; ok && i < count; i++, done += block_bytes) {
+        size_t size = g_array_index(sizes, uint32_t, i);
         uint32_t own = (uint32_t)MIN(block_bytes, bytes - tail - done);
         GpPackedBlock block = {.from = first.from + at + 4,
                                .to = first.to + done,
@@ -49,12 +75,8 @@ static bool list_blocks(GpBlockStream stream, size_t bytes, GpPackedBlock first,
                                .kept = own,
                                .is_plain = !stream.element_bytes && size == own};
         ok = size > 0 && size <= INT_MAX && size <= stream.bytes - at - 4;
-        g_array_append_val(blocks, block);
+        g_array_index(blocks, GpPackedBlock, earlier + i) = block;
         at += 4 + size;
-        /* Another thread has just read the data, and the next blocks are likely of this size. */
-        for (size_t near = at + 6 * (4 + size), end = MIN(near + 192, stream.bytes); near < end;
-             near += 64)
-            __builtin_prefetch(in + near - MIN(near, 64));
     }
     uint32_t left = (uint32_t)tail;
     GpPackedBlock last = {first.from + at, first.to + bytes - tail, left, left, left, true};

@@ -10,7 +10,21 @@ typedef struct {
     size_t bytes;
     size_t element_bytes; /* for bitshuffle; 0 for plain LZ4 */
     bool is_zstd;         /* bitshuffle's other compressor */
+    const GArray *sizes;  /* optional: those of a GpBlockSizes that has seen all the data */
 } GpBlockStream;
+
+/* The compressed sizes of a stream's blocks, as far as they are known. It starts zeroed. */
+typedef struct {
+    GArray *sizes; /* uint32_t */
+    size_t next;   /* the offset of the next size */
+} GpBlockSizes;
+
+/* Goes on through the first `available` bytes. Each size says where the next is, so this is much
+ * quicker on the thread that has just read them and has them in its cache. */
+void gp_block_sizes_scan(GpBlockSizes *found, const void *data, size_t available);
+void gp_block_sizes_clear(GpBlockSizes *found);
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GpBlockSizes, gp_block_sizes_clear)
 
 /* The bytes that the stream says it holds, or 0. */
 size_t gp_lz4_blocks_stated(GpBlockStream stream);

@@ -21,7 +21,8 @@ static GpPacked *pack_twice(const uint8_t *values, size_t bytes, size_t size) {
     size_t stream_bytes = gp_lz4_blocks_compress(values, bytes, size, stream_data, NULL);
     for (size_t cut = 0; cut <= size; cut += size) {
         void *copy = memcpy(gp_packer_reserve(&packer, stream_bytes), stream_data, stream_bytes);
-        ck_assert(gp_packer_add(&packer, (GpBlockStream){copy, stream_bytes, size, false}, bytes,
+        ck_assert(gp_packer_add(&packer,
+                                (GpBlockStream){copy, stream_bytes, size, .is_zstd = false}, bytes,
                                 bytes - cut));
     }
     ck_assert(gp_packer_finish(&packer, 2 * bytes - size));

@@ -3,13 +3,14 @@
 #include "formats/stored.h"
 #include "util/host_memory.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #define MOST_CHUNK_BYTES ((size_t)4 << 30)
 #define MOST_WINDOW_BYTES ((size_t)4 << 30)
 
-enum { GRAIN_BYTES = 64 << 10, LARGE_BYTES = 64 << 20 };
+enum { GRAIN_BYTES = 64 << 10, PIECE_BYTES = 256 << 10, LARGE_BYTES = 64 << 20 };
 
 /* The bounds of a window that is only there to give each thread enough work. */
 enum { LEAST_AHEAD_BYTES = 2 << 20, MOST_AHEAD_BYTES = 256 << 20 };
@@ -164,6 +165,28 @@ static bool is_bitshuffle_lz4(const GpChunks *self) {
     return self->codecs.count == 1 && self->codecs.at[0].kind == GP_CODEC_BITSHUFFLE_LZ4;
 }
 
+typedef struct {
+    const GpChunkPlace *place;
+    char *data;
+    GpBlockSizes sizes;
+    atomic_size_t scanned;
+    atomic_bool has_failed;
+} ScanningRead;
+
+/* The pool hands out pieces in order, so the one that this waits for is being read. */
+static void read_and_scan(const void *args, size_t begin, size_t end, int worker) {
+    ScanningRead *job = (ScanningRead *)args;
+    if (!gp_read_at(job->place->fd, job->data + begin, end - begin, job->place->offset + begin,
+                    NULL))
+        job->has_failed = true;
+    for (int tries = 0; job->scanned != begin; tries++)
+        if (tries > 100000)
+            sched_yield();
+    if (!job->has_failed)
+        gp_block_sizes_scan(&job->sizes, job->data, end);
+    job->scanned = end;
+}
+
 /* Each chunk must lie in the destination without gaps, right after the one before. */
 static bool pack_chunk(GpChunks *self, const GpBox *chunk, const GpBox *box,
                        const GpDestination *destination) {
@@ -179,11 +202,18 @@ static bool pack_chunk(GpChunks *self, const GpBox *chunk, const GpBox *box,
         !gp_strided_is_dense(&to, &part, NULL, element) || !locate(self, chunk, &place, NULL) ||
         place.is_absent || place.skipped)
         return false;
-    void *stored = gp_packer_reserve(destination->packer, place.bytes);
-    GpBlockStream stream = {
-        .data = stored, .bytes = place.bytes, .element_bytes = self->codecs.at[0].element_bytes};
-    return stored && load(self, chunk, &place, stored, destination->coders->pool, NULL) &&
-           !place.skipped &&
+    GpThreadPool *pool = destination->coders->pool;
+    ScanningRead job = {&place, .data = gp_packer_reserve(destination->packer, place.bytes)};
+    if (job.data && pool && place.fd >= 0)
+        gp_thread_pool_run(pool, read_and_scan, &job, place.bytes, PIECE_BYTES);
+    else if (!job.data || !load(self, chunk, &place, job.data, pool, NULL))
+        return false;
+    g_auto(GpBlockSizes) found = job.sizes;
+    GpBlockStream stream = {.data = job.data,
+                            .bytes = place.bytes,
+                            .element_bytes = self->codecs.at[0].element_bytes,
+                            .sizes = found.sizes};
+    return !job.has_failed && !place.skipped &&
            gp_packer_add(destination->packer, stream, self->bytes, gp_box_count(&part) * element);
 }
 

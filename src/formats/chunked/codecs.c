@@ -169,7 +169,7 @@ bool gp_codec_decode(const GpCodec *codec, GpCoder *coder, GpThreadPool *pool, G
     GpBytes in = *data;
     GpBlockStream blocks = {in.data, in.bytes,
                             codec->kind == GP_CODEC_LZ4_BLOCKS ? 0 : codec->element_bytes,
-                            codec->kind == GP_CODEC_BITSHUFFLE_ZSTD};
+                            .is_zstd = codec->kind == GP_CODEC_BITSHUFFLE_ZSTD};
     size_t bytes = in.bytes; /* the result's */
     switch (codec->kind) {
     case GP_CODEC_FLETCHER32:
