@@ -63,7 +63,7 @@ __host__ __device__ int row_pitch(const Library &library) {
     return library.padded_bands + 8;
 }
 
-template <class Stored> struct Block {
+template <class Stored, bool IsEuclidean> struct Block {
     struct alignas(4 * sizeof(Stored)) Quad {
         Stored at[4];
     };
@@ -106,7 +106,7 @@ template <class Stored> struct Block {
 
     // Gives `zoom` too: what the pixel's difference from the mean is multiplied by.
     __device__ __forceinline__ Wide<Stored> find_scale(int pixel, float &zoom) const {
-        if (library.is_euclidean) {
+        if (IsEuclidean) {
             float squares = squared_distance(pixel, library.mean);
             zoom = fminf(library.zoom, LONGEST * rsqrtf(squares));
             return squares < INFINITY ? library.scale : 0;
@@ -145,7 +145,7 @@ template <class Stored> struct Block {
     __device__ __forceinline__ void load(int pixel) const {
         float zoom;
         Wide<Stored> scale = find_scale(pixel, zoom);
-        float length = std::is_same_v<Stored, float> && library.is_euclidean
+        float length = std::is_same_v<Stored, float> && IsEuclidean
                            ? store_centred(pixel, float(scale), zoom)
                            : store_centred(pixel, scale, zoom);
         if (part == 0) {
@@ -253,8 +253,7 @@ template <class Stored> struct Block {
             const float *other = reference < library.references
                                      ? library.spectra + size_t(reference) * library.padded_bands
                                      : nullptr;
-            float exact =
-                library.is_euclidean ? squared_distance(pixel, other) : exact_angle(pixel, other);
+            float exact = IsEuclidean ? squared_distance(pixel, other) : exact_angle(pixel, other);
             if (other && (!(exact >= least) || (exact == least && reference < nearest)))
                 least = exact, nearest = reference;
         }
@@ -264,7 +263,8 @@ template <class Stored> struct Block {
     }
 
     // Each of a pixel's lanes has two words of the page. A word that beats the best of the earlier
-    // pages changes places with it. The best is measured after the last page.
+    // pages changes places with it. The best is measured after the last page, unless that is the
+    // only one.
     __device__ __forceinline__ void choose(int pixel, int first_word) const {
         Candidates own[2], kept = shared.candidates[pixel][PAGE];
         int words[2], kept_word = shared.best_words[pixel];
@@ -277,10 +277,12 @@ template <class Stored> struct Block {
             best = fmaxf(best, own[i].best);
         }
         best = warp_reduce<LANES>(best, [](float a, float b) { return fmaxf(a, b); });
-        int winner = warp_reduce<LANES>(own[0].best == best   ? words[0]
-                                        : own[1].best == best ? words[1]
-                                                              : INT32_MAX,
-                                        [](int a, int b) { return min(a, b); });
+        bool has_pages = library.words > PAGE;
+        int winner = !has_pages ? -1
+                                : warp_reduce<LANES>(own[0].best == best   ? words[0]
+                                                     : own[1].best == best ? words[1]
+                                                                           : INT32_MAX,
+                                                     [](int a, int b) { return min(a, b); });
         __syncwarp();
         float enough = shared.scales[pixel] != 0 ? best - shared.margins[pixel] : INFINITY;
         uint64_t left = 0;
@@ -293,7 +295,7 @@ template <class Stored> struct Block {
             }
             left |= own[i].best >= enough ? uint64_t(own[i].bits()) << WORD * i : 0;
         }
-        bool is_last = first_word + PAGE >= library.words;
+        bool is_last = has_pages && first_word + PAGE >= library.words;
 #pragma unroll 1
         for (int round = 0; round <= is_last; round++) {
             measure(pixel, left, words);
@@ -305,13 +307,13 @@ template <class Stored> struct Block {
     }
 };
 
-template <class Stored>
+template <class Stored, bool IsEuclidean>
 __global__ void __launch_bounds__(THREADS, 2)
     find_nearest(const __grid_constant__ GpNearestArgs args,
                  const __grid_constant__ Library library) {
     extern __shared__ uint4 memory[];
     auto &shared = *reinterpret_cast<Shared<Stored> *>(memory);
-    Block<Stored> block = {args, library, shared};
+    Block<Stored, IsEuclidean> block = {args, library, shared};
     int count = int(min(size_t(PIXELS), args.pixels.count - block.first));
     prefetch_all(spectrum_of<Stored>(args.pixels, block.first), count * args.pixels.stored_bands);
     for (int pixel = threadIdx.x / LANES; pixel < PIXELS; pixel += PIXELS_AT_ONCE)
@@ -328,9 +330,13 @@ __global__ void __launch_bounds__(THREADS, 2)
     }
     if (int pixel = threadIdx.x; pixel < count)
         gp_nearest_store(&args, block.first + pixel, shared.nearest[pixel],
-                         library.is_euclidean ? gp_distance_of(shared.least[pixel], library.scale)
-                                              : shared.least[pixel],
+                         IsEuclidean ? gp_distance_of(shared.least[pixel], library.scale)
+                                     : shared.least[pixel],
                          library.limit);
+}
+
+template <class Stored> auto *kernel_for(const Library &library) {
+    return library.is_euclidean ? find_nearest<Stored, true> : find_nearest<Stored, false>;
 }
 
 size_t shared_bytes(const Library &library) {
@@ -378,7 +384,8 @@ bool run(GpStream *stream, const GpNearestArgs *args, GError **error) {
     const Library &library = reinterpret_cast<const FusedSearch *>(args->search)->library;
     Grid grid = {gp_divide_up(args->pixels.count, PIXELS), THREADS, shared_bytes(library)};
     return with_stored_type(args->pixels, [&](auto *data) {
-        return launch(stream, find_nearest<StoredOf<decltype(data)>>, grid, error, *args, library);
+        return launch(stream, kernel_for<StoredOf<decltype(data)>>(library), grid, error, *args,
+                      library);
     });
 }
 
@@ -406,9 +413,9 @@ GpPrepared *prepare_search(GpDevice *device, const GpNearestSpec *spec, GError *
     auto *search = new_prepared<FusedSearch>(device);
     *search = {{search->common.base, run}, library};
     return keep_if(upload_library(&search->common.base, spec, search->library, error) &&
-                       allow_all_shared_bytes(device, find_nearest<int16_t>, error) &&
-                       allow_all_shared_bytes(device, find_nearest<uint16_t>, error) &&
-                       allow_all_shared_bytes(device, find_nearest<float>, error),
+                       allow_all_shared_bytes(device, kernel_for<int16_t>(library), error) &&
+                       allow_all_shared_bytes(device, kernel_for<uint16_t>(library), error) &&
+                       allow_all_shared_bytes(device, kernel_for<float>(library), error),
                    search);
 }
 
