@@ -1,4 +1,4 @@
-includes = -include config.h -I$(builddir) -I$(srcdir) -I$(srcdir)/src
+includes = -include config.h -I$(builddir) -I$(srcdir) -I$(srcdir)/src -I$(srcdir)/include
 library_cflags = $(patsubst -I%,-isystem %,$(filter-out -pthread,$(GLIB_CFLAGS) $(FFTW_CFLAGS) $(DEPS_CFLAGS) $(HDF5_CFLAGS) $(NATS_CFLAGS) $(PROJ_CFLAGS)))
 
 AM_CPPFLAGS = $(includes) $(library_cflags) -DGP_MODULE_DIR='"$(pkglibdir)"' \
@@ -32,6 +32,7 @@ include src/pipeline/sources.am
 include src/plan/sources.am
 include src/exec/sources.am
 include src/engine/sources.am
+include src/api/sources.am
 include src/daemon/sources.am
 include src/cli/sources.am
 
@@ -75,7 +76,10 @@ generated/gpipe.yaml: conf/gpipe.yaml
 CLEANFILES = $(BUILT_SOURCES) $(cuda_products) \
 	$(nodist_man_MANS) $(completion_DATA) $(pkgdata_DATA) generated/gpipe.yaml
 
-nobase_dist_doc_DATA = README.md examples/subscriber.c docs/architecture.md docs/building.md \
+nobase_dist_doc_DATA = README.md examples/blur.c examples/subscriber.c \
+	examples/plugin/Makefile examples/plugin/lu_solve.c examples/plugin/lu_solve.h \
+	examples/plugin/lu_solve_cuda.cu examples/plugin/solve.yaml docs/library.md docs/plugins.md \
+	docs/python-messages.md docs/architecture.md docs/building.md \
 	docs/commands.md docs/containers.md docs/files.md docs/live.png docs/messages.md docs/other-senders.md \
 	docs/performance.md docs/pipelines.md docs/python.md docs/quicklook.png docs/radar.md \
 	docs/formulas.md docs/fusion.md docs/kernels.md docs/dependencies.md docs/nats.md docs/new-stage.md docs/sar.md docs/scaling.md docs/strips.md \
@@ -143,9 +147,9 @@ print-cppflags: $(BUILT_SOURCES)
 
 .PHONY: print-cppflags
 
-EXTRA_DIST = $(cuda_sources) $(cuda_headers) kernels/cuda/module.map $(web_files) $(preludes) \
+EXTRA_DIST = $(cuda_sources) $(cuda_headers) kernels/cuda/module.map src/api/libgpipe.map $(web_files) $(preludes) \
 	bench data debian dev pyproject.toml python tests/fuzz/seeds.py tests/requirements.txt \
-	tests/run-on-gpu tests/system tests/tsan.supp
+	tests/plugin.c tests/run-on-gpu tests/system tests/tsan.supp
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -92,7 +92,7 @@ AS_IF(["$PYTHON" -c 'import numpy, PIL, pytest, scipy, tifffile, xdist, zmq' 2>/
 AC_MSG_RESULT([$have_pytest])
 AM_CONDITIONAL([HAVE_PYTEST], [test "$have_pytest" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile gpipe.pc:src/api/gpipe.pc.in])
 AC_OUTPUT
 
 AS_IF([test "$have_check" = no], [have_check="no (Check is missing)"])

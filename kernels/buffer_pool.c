@@ -55,8 +55,7 @@ static void free_buffer(GpPooledBuffer *buffer) {
         GP_LOCKED(&pool->lock);
         pool->shared = g_list_remove(pool->shared, buffer);
     }
-    (buffer->domain == GP_MEMORY_DEVICE ? gp_device_release : gp_pinned_release)(buffer->device,
-                                                                                 &buffer->memory);
+    gp_memory_release(buffer->device, buffer->domain, &buffer->memory);
     g_free(buffer);
 }
 
@@ -65,33 +64,46 @@ static void free_idle(Wanted wanted) {
         free_buffer(buffer);
 }
 
-static bool share(GpPooledBuffer *buffer, size_t bytes, GError **error) {
-    int writable = -1;
-    if (!gp_shared_reserve(buffer->device, &buffer->memory, bytes, &writable, error))
-        return false;
+/* Takes `writable`. */
+static int reopen_for_reading(int writable, GError **error) {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", writable);
-    buffer->fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *cause = g_strerror(errno);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        gp_set_error(error, GP_ERROR_MEMORY, "cannot share memory for reading: %s",
+                     g_strerror(errno));
     close(writable);
-    if (buffer->fd < 0)
-        return gp_fail(error, GP_ERROR_MEMORY, "cannot share memory for reading: %s", cause);
+    return fd;
+}
+
+/* A GPU's descriptors have no read-only kind. */
+static bool share(GpPooledBuffer *buffer, size_t bytes, GError **error) {
+    if (!gp_shared_reserve(buffer->device, buffer->domain, &buffer->memory, bytes, &buffer->fd,
+                           error))
+        return false;
+    if ((buffer->domain != GP_MEMORY_DEVICE || !buffer->device->uuid[0]) &&
+        (buffer->fd = reopen_for_reading(buffer->fd, error)) < 0)
+        return false;
     GpBufferPool *pool = &buffer->device->pool;
     GP_LOCKED(&pool->lock);
     pool->shared = g_list_prepend(pool->shared, buffer);
+    buffer->serial = ++pool->serials;
     return true;
 }
 
 static bool allocate(GpPooledBuffer *buffer, size_t bytes, GError **error) {
-    if (buffer->domain == GP_MEMORY_DEVICE)
-        return gp_device_reserve(buffer->device, &buffer->memory, bytes, error);
-    return buffer->share_group == GP_PRIVATE
-               ? gp_pinned_reserve(buffer->device, &buffer->memory, bytes, error)
-               : share(buffer, bytes, error);
+    if (buffer->share_group != GP_PRIVATE)
+        return share(buffer, bytes, error);
+    return (buffer->domain == GP_MEMORY_DEVICE ? gp_device_reserve : gp_pinned_reserve)(
+        buffer->device, &buffer->memory, bytes, error);
 }
 
-static GpPooledBuffer *take(GpDevice *device, GpMemoryDomain domain, size_t bytes,
-                            GpShareGroup share_group, GError **error) {
+/* A kernel may load the whole of an aligned vector that holds the last element, and a page has room
+ * for that. */
+GpPooledBuffer *gp_buffer_pool_take(GpDevice *device, GpMemoryDomain domain, size_t bytes,
+                                    GpShareGroup share_group, GError **error) {
     bytes = gp_round_up(MAX(bytes, 1), PAGE_BYTES);
+    if (domain == GP_MEMORY_DEVICE && share_group != GP_PRIVATE)
+        bytes = gp_round_up(bytes, device->sharing_unit);
     Wanted wanted = {.device = device,
                      .domain = domain,
                      .share_group = share_group,
@@ -115,16 +127,6 @@ static GpPooledBuffer *take(GpDevice *device, GpMemoryDomain domain, size_t byte
     }
     buffer->owner = (GpRefCount){1, put_back};
     return buffer;
-}
-
-GpPooledBuffer *gp_buffer_pool_take_pinned(GpDevice *device, size_t bytes, GpShareGroup share_group,
-                                           GError **error) {
-    return take(device, GP_MEMORY_PINNED, bytes, share_group, error);
-}
-
-GpPooledBuffer *gp_buffer_pool_take_device(GpDevice *device, size_t bytes, GError **error) {
-    /* A kernel may load the whole of an aligned vector that holds the last element. */
-    return take(device, GP_MEMORY_DEVICE, gp_round_up(bytes, GP_ALIGNMENT), GP_PRIVATE, error);
 }
 
 GpPooledBuffer *gp_buffer_pool_find(GpDevice *device, const void *data, GpShareGroup share_group) {

@@ -6,7 +6,7 @@
 #include "frame/buffer.h"
 #include "kernels/memory.h"
 
-/* Names the processes that may map a pinned buffer. A buffer never moves to another group, because
+/* Names the processes that may map a buffer. A buffer never moves to another group, because
  * those processes keep their mappings. */
 typedef uint64_t GpShareGroup;
 
@@ -24,14 +24,25 @@ typedef struct {
     GpMemoryDomain domain;
     GpAllocation memory;
     _Atomic GpShareGroup share_group; /* a holder may set it to GP_RETIRED */
-    int fd;                           /* read-only, for other processes; -1 if it is private */
+    int fd;                           /* for other processes; -1 if it is private */
+    uint64_t serial;                  /* no other shared buffer of the device ever has it */
     gint64 idle_since_us;
 } GpPooledBuffer;
 
-/* These return a reference to a buffer of at least `bytes`, and allocate only if none is idle. */
-GpPooledBuffer *gp_buffer_pool_take_pinned(GpDevice *device, size_t bytes, GpShareGroup share_group,
-                                           GError **error);
-GpPooledBuffer *gp_buffer_pool_take_device(GpDevice *device, size_t bytes, GError **error);
+/* A reference to a pinned or device buffer of at least `bytes`. It allocates only if none is idle.
+ */
+GpPooledBuffer *gp_buffer_pool_take(GpDevice *device, GpMemoryDomain domain, size_t bytes,
+                                    GpShareGroup share_group, GError **error);
+
+static inline GpPooledBuffer *gp_buffer_pool_take_pinned(GpDevice *device, size_t bytes,
+                                                         GpShareGroup share_group, GError **error) {
+    return gp_buffer_pool_take(device, GP_MEMORY_PINNED, bytes, share_group, error);
+}
+
+static inline GpPooledBuffer *gp_buffer_pool_take_device(GpDevice *device, size_t bytes,
+                                                         GError **error) {
+    return gp_buffer_pool_take(device, GP_MEMORY_DEVICE, bytes, GP_PRIVATE, error);
+}
 
 /* The buffer as a GpBufferRef. It takes no reference of its own. */
 static inline GpBufferRef gp_pooled_buffer_view(GpPooledBuffer *buffer) {

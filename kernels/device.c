@@ -4,16 +4,23 @@
 #include "kernels/buffer_pool.h"
 #include "kernels/host_fft.h"
 
+#include <dlfcn.h>
 #include <gmodule.h>
+#include <link.h>
 
 #define MODULE_FILE "gpipe-cuda.so"
 
-/* The module of a build tree lies beside its program, and an installed one under lib. */
+/* The module of a build tree or a wheel lies beside the program or library that this code is in,
+ * and an installed one under lib. */
 static char *find_module(void) {
     const char *chosen = g_getenv("GPIPE_CUDA_MODULE");
     if (chosen && *chosen)
         return g_strdup(chosen);
-    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+    Dl_info symbol;
+    struct link_map *own = NULL;
+    (void)dladdr1(gp_build_hash, &symbol, (void **)&own, RTLD_DL_LINKMAP);
+    g_autofree char *program =
+        own && own->l_name[0] ? g_strdup(own->l_name) : g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *folder = g_path_get_dirname(program ? program : ".");
     g_autofree char *beside = g_build_filename(folder, MODULE_FILE, NULL);
     if (g_file_test(beside, G_FILE_TEST_EXISTS))

@@ -12,7 +12,9 @@
 #include "kernels/ops/correlate.h"
 #include "kernels/ops/dead_bands.h"
 #include "kernels/ops/focus.h"
+#include "kernels/ops/gather.h"
 #include "kernels/ops/generated.h"
+#include "kernels/ops/interop.h"
 #include "kernels/ops/join_parts.h"
 #include "kernels/ops/label.h"
 #include "kernels/ops/lag_products.h"
@@ -56,6 +58,7 @@
     X(GpFocus, focus)                                                                              \
     X(GpPrepareGenerated, prepare_generated)                                                       \
     X(GpGenerated, generated)                                                                      \
+    X(GpGather, gather)                                                                            \
     X(GpJoinParts, join_parts)                                                                     \
     X(GpLabel, label)                                                                              \
     X(GpLagProducts, lag_products)                                                                 \
@@ -84,9 +87,17 @@
     X(GpStretch, stretch)                                                                          \
     X(GpTakeSurvey, survey)                                                                        \
     X(GpSwapAxes, swap_axes)                                                                       \
-    X(GpUnpack, unpack)
-
-typedef struct GpEvent GpEvent;
+    X(GpUnpack, unpack)                                                                            \
+    X(GpSaveBinding, save_binding)                                                                 \
+    X(GpRestoreBinding, restore_binding)                                                           \
+    X(GpNativeStream, native_stream)                                                               \
+    X(GpRecordNative, record_native)                                                               \
+    X(GpWaitNative, wait_native)                                                                   \
+    X(GpFinishNative, finish_native)                                                               \
+    X(GpCheckMemory, check_memory)                                                                 \
+    X(GpStopWorking, stop_working)                                                                 \
+    X(GpAllocateShared, allocate_shared)                                                           \
+    X(GpReleaseShared, release_shared)
 
 typedef enum { GP_UPLOAD, GP_DOWNLOAD, GP_ON_DEVICE } GpDirection;
 

@@ -19,7 +19,7 @@ typedef struct {
     pthread_mutex_t lock;
     GList *idle;   /* the latest first, so that spare buffers grow old */
     GList *shared; /* those that other processes can map, idle or not */
-    uint64_t share_groups;
+    uint64_t share_groups, serials;
 } GpBufferPool;
 
 /* Back ends extend these two. */
@@ -32,6 +32,9 @@ struct GpDevice {
     bool reads_pinned_memory; /* its kernels can, at the host's address */
     int architecture;         /* a GPU's compute capability, such as 90; 0 for the CPU */
     size_t direct_taps;       /* the most for which direct 2-D convolution beats an FFT */
+    char uuid[33];            /* a GPU's in hexadecimal, by which other processes find it */
+    size_t input_alignment;   /* at which operations can read a caller's array in place */
+    size_t sharing_unit;      /* shared device memory comes in multiples of this */
     size_t limit_bytes;       /* 0 for none */
     GpMemoryUse memory;       /* read it with gp_memory_use */
     GpDevice *next;           /* of those that were opened together */

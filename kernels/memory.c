@@ -4,10 +4,6 @@
 #include "util/text.h"
 #include "util/thread.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 GpMemoryUse gp_memory_use(const GpDevice *device) {
@@ -23,10 +19,9 @@ static void count_use(GpDevice *device, size_t *total, size_t taken, size_t rele
     use->peak_device_bytes = MAX(use->peak_device_bytes, use->device_bytes);
 }
 
-bool gp_device_reserve(GpDevice *device, GpAllocation *buffer, size_t bytes, GError **error) {
-    if (bytes <= buffer->bytes)
-        return true;
-    gp_device_release(device, buffer);
+/* The memory is shared unless `fd` is NULL. */
+static bool allocate(GpDevice *device, GpAllocation *buffer, size_t bytes, int *fd,
+                     GError **error) {
     GP_LOCKED(&device->allocation_lock); /* or two threads could both find room under the limit */
     size_t available = 0, used = gp_memory_use(device).device_bytes;
     if (!device->backend->free_bytes(device, &available, error))
@@ -43,32 +38,41 @@ bool gp_device_reserve(GpDevice *device, GpAllocation *buffer, size_t bytes, GEr
                        limited ? "raise --device-memory or use smaller frames"
                                : "use smaller frames, or stop other programs that use it");
     }
-    buffer->data = device->backend->allocate(device, bytes, error);
-    if (!buffer->data)
+    void *memory = fd ? device->backend->allocate_shared(device, bytes, fd, error)
+                      : device->backend->allocate(device, bytes, error);
+    if (!memory)
         return false;
-    buffer->bytes = bytes;
+    *buffer = (GpAllocation){memory, bytes, fd != NULL};
     count_use(device, &device->memory.device_bytes, bytes, 0);
     return true;
 }
 
+bool gp_device_reserve(GpDevice *device, GpAllocation *buffer, size_t bytes, GError **error) {
+    if (bytes <= buffer->bytes)
+        return true;
+    gp_device_release(device, buffer);
+    return allocate(device, buffer, bytes, NULL, error);
+}
+
 void gp_device_release(GpDevice *device, GpAllocation *buffer) {
     if (buffer->data)
-        device->backend->release(device, buffer->data, buffer->bytes);
+        (buffer->is_shared ? device->backend->release_shared
+                           : device->backend->release)(device, buffer->data, buffer->bytes);
     count_use(device, &device->memory.device_bytes, 0, buffer->bytes);
     *buffer = (GpAllocation){0};
 }
 
 /* Registering touched pages is ten times as quick as asking the driver for pinned ones. */
-static bool map_pinned(GpDevice *device, GpAllocation *buffer, size_t bytes, int fd,
+static bool map_pinned(GpDevice *device, GpAllocation *buffer, size_t bytes, int *fd,
                        GError **error) {
-    void *memory = gp_host_map(bytes, fd, error);
+    void *memory = fd ? gp_host_map_shared(bytes, fd, error) : gp_host_map(bytes, error);
     if (!memory)
         return false;
     if (!device->backend->pin(device, memory, bytes, error)) {
         gp_host_unmap(memory, bytes);
         return false;
     }
-    *buffer = (GpAllocation){memory, bytes};
+    *buffer = (GpAllocation){memory, bytes, fd != NULL};
     count_use(device, &device->memory.pinned_bytes, bytes, 0);
     return true;
 }
@@ -77,17 +81,15 @@ bool gp_pinned_reserve(GpDevice *device, GpAllocation *buffer, size_t bytes, GEr
     if (bytes <= buffer->bytes)
         return true;
     gp_pinned_release(device, buffer);
-    return map_pinned(device, buffer, bytes, -1, error);
+    return map_pinned(device, buffer, bytes, NULL, error);
 }
 
-/* The mode keeps another user from opening a read-only descriptor again for writing. */
-bool gp_shared_reserve(GpDevice *device, GpAllocation *buffer, size_t bytes, int *fd,
-                       GError **error) {
-    *fd = memfd_create("gpipe", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (*fd < 0 || ftruncate(*fd, (off_t)bytes) != 0 || fchmod(*fd, S_IRUSR) != 0 ||
-        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
-        gp_set_error(error, GP_ERROR_MEMORY, "cannot make shared memory: %s", g_strerror(errno));
-    else if (map_pinned(device, buffer, bytes, *fd, error))
+bool gp_shared_reserve(GpDevice *device, GpMemoryDomain domain, GpAllocation *buffer, size_t bytes,
+                       int *fd, GError **error) {
+    *fd = -1;
+    if (domain == GP_MEMORY_DEVICE
+            ? allocate(device, buffer, gp_round_up(bytes, device->sharing_unit), fd, error)
+            : map_pinned(device, buffer, bytes, fd, error))
         return true;
     if (*fd >= 0)
         close(*fd);

@@ -14,6 +14,8 @@ static GpDevice *open_device(int index, GError **error) {
                               .name = "cpu",
                               .uses_host_memory = true,
                               .reads_pinned_memory = true,
+                              .input_alignment = 16, /* as FFTW needs */
+                              .sharing_unit = 4096,
                               .direct_taps = 195};
     pthread_mutex_init(&device->totals_lock, NULL);
     device->pool = gp_thread_pool_new(gp_thread_count());
@@ -38,7 +40,7 @@ static bool free_bytes(GpDevice *device, size_t *bytes, GError **error) {
 }
 
 static void *allocate(GpDevice *device, size_t bytes, GError **error) {
-    return gp_host_map(bytes, -1, error);
+    return gp_host_map(bytes, error);
 }
 
 static void release(GpDevice *device, void *memory, size_t bytes) {

@@ -135,6 +135,10 @@ GpDevice *open_device(int index, GError **error) {
     device->base.direct_taps = 143;
     device->base.architecture = card.major * 10 + card.minor;
     device->base.reads_pinned_memory = card.canUseHostPointerForRegisteredMem;
+    device->base.input_alignment = GP_ALIGNMENT;
+    device->base.sharing_unit = cuda_sharing_unit(index);
+    for (size_t i = 0; i < sizeof card.uuid.bytes; i++)
+        g_snprintf(device->base.uuid + 2 * i, 3, "%02x", uint8_t(card.uuid.bytes[i]));
     device->index = index;
     device->multiprocessors = card.multiProcessorCount;
     device->max_shared_bytes = shared_bytes;

@@ -48,6 +48,9 @@ bool cuda_check(cudaError_t status, const char *action, GError **error);
 // For after a failed call: only a device that has stopped working costs more than the frame.
 bool cuda_still_works(const char *action, size_t *free_bytes, GError **error);
 
+// For GpDevice.sharing_unit.
+size_t cuda_sharing_unit(int index);
+
 struct Grid {
     size_t blocks;
     dim3 threads;

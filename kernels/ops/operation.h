@@ -30,5 +30,6 @@ void gp_prepared_free(GpPrepared *prepared);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpPrepared, gp_prepared_free)
 
-/* Every buffer that an operation is given starts at a multiple of this. */
+/* Every buffer that an operation is given starts at a multiple of this, except that an input
+ * needs only the device's `input_alignment`. */
 enum { GP_ALIGNMENT = 256 };

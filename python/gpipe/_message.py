@@ -26,12 +26,16 @@ _MOST_HEADER_BYTES = 1 << 20
 class Error(Exception):
     """gpipe refused something, or a message makes no sense."""
 
+    report: dict[str, Any] | None = None
+    """From `run`, if the run had started."""
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """A result. Its array is read-only, and stays as it is for as long as it is kept."""
 
     array: Array
+    """From a sink with `memory: device`, it is a DeviceArray."""
     dtype: str
     """gpipe's name for the type. The array of cint8 or cint16 has I and Q along an extra axis."""
     axes: str
@@ -48,7 +52,7 @@ class Frame:
 
     def masked(self) -> MaskedArray:
         """The array with its missing pixels masked: NaN, and those equal to meta.gpipe.nodata."""
-        return mask_nodata(self.array, self.meta, self.dtype in _PAIRS)
+        return mask_nodata(np.asarray(self.array), self.meta, self.dtype in _PAIRS)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,13 @@ class Layout:
             raise ValueError(f"a frame cannot have the shape {sizes}; give 1 to 8 sizes")
         return cls(name, sizes)
 
+    @classmethod
+    def of_iq(cls, dtype: str, shape: Sequence[int]) -> "Layout":
+        """For an array whose last axis holds I and Q."""
+        if dtype not in _PAIRS.values() or tuple(shape[-1:]) != (2,):
+            raise ValueError("iq needs int8 or int16 values, with a last axis of 2")
+        return cls.of(f"c{dtype}", shape[:-1])
+
     @property
     def stored_dtype(self) -> np.dtype[Any]:
         return np.dtype(_PAIRS.get(self.dtype, self.dtype)).newbyteorder("<")
@@ -100,19 +111,17 @@ def describe(values: ArrayLike, iq: bool) -> tuple[Array, Layout]:
     array = np.asarray(values)
     if not iq:
         return array, Layout.of(array.dtype, array.shape)
-    if array.dtype.name not in _PAIRS.values() or array.shape[-1:] != (2,):
-        raise ValueError("iq needs int8 or int16 values, with a last axis of 2")
-    return array, Layout.of(f"c{array.dtype.name}", array.shape[:-1])
+    return array, Layout.of_iq(array.dtype.name, array.shape)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """JSON has no NaN or infinity, so gpipe spells them as text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise ValueError(f"{value} does not fit in 64 bits; send it as text")
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
@@ -121,7 +130,7 @@ def _plain(value: Any) -> Any:
 def encode_header(layout: Layout, **keys: Any) -> bytes:
     given = {key: value for key, value in keys.items() if value is not None}
     header = {"gpipe": 1, "dtype": layout.dtype, "shape": layout.shape, **given}
-    text = json.dumps(_plain(header), ensure_ascii=False).encode()
+    text = json.dumps(plain(header), ensure_ascii=False).encode()
     if len(text) > _MOST_HEADER_BYTES:
         raise ValueError(f"the header would have {len(text)} bytes; keep meta within 1 MiB")
     return text

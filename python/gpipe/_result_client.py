@@ -1,20 +1,22 @@
 """Maps results from a sink's shared-memory pool. gpipe reuses none between claim and release."""
 
 import json
-import mmap
 import os
 import socket
 import time
 import weakref
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fd_channel import FdChannel, map_all
-from ._message import Error
+from . import _cuda
+from ._dlpack import DeviceArray
+from ._fd_channel import FdChannel, SharedMemory
+from ._message import Error, Layout
 from ._sockets import Deadline
 
-_MOST_HELD = 8  # gpipe allows 16
+_MOST_HELD, _MOST_CLAIMS = 8, 16
 _MOST_MAPPINGS = 32
 _UNUSED_S = 10.0
 _MOST_POOLS = 64
@@ -25,7 +27,9 @@ class _Pool:
         self.channel = FdChannel(name)
         self.held: set[int] = set()
 
-    def release(self, post: int) -> None:
+    def release(self, post: int, gpu: int | None = None) -> None:
+        if gpu is not None:  # work that reads the result may still be queued
+            _cuda.synchronize(gpu)
         self.channel.send(release=post)
         self.held.discard(post)
 
@@ -33,23 +37,27 @@ class _Pool:
 class ResultClient:
     def __init__(self) -> None:
         self._pools: dict[str, _Pool] = {}
-        self._mappings: dict[int, tuple[mmap.mmap, float]] = {}  # by inode, the latest used last
+        self._mappings: dict[object, tuple[SharedMemory, float]] = {}  # the latest used last
 
     def clear(self) -> None:
         """Closes connections and mappings, except those that live arrays still use."""
         self._pools.clear()
         self._mappings.clear()
 
-    def take(self, payload: bytes, nbytes: int, deadline: Deadline) -> NDArray[np.uint8] | None:
+    def take(
+        self, payload: bytes, layout: Layout, deadline: Deadline
+    ) -> NDArray[np.uint8] | DeviceArray | None:
         """Claims and maps the result that `payload` names, or returns None if it has gone.
 
         The claim is released when the last view of the array is freed.
         """
         place = json.loads(payload)
         name, post = place["board"], place["post"]
+        if name in self._pools and len(self._pools[name].held) >= _MOST_CLAIMS:
+            raise Error(f"{_MOST_CLAIMS} results in device memory are held; copy those to keep")
         try:
             pool = self._pools.pop(name, None) or _Pool(name)
-            pool.channel.send(claim=post)
+            pool.channel.send(claim=post, device=True)
             answer, descriptor = pool.channel.receive(deadline)
         except (ConnectionError, BlockingIOError, EOFError):
             if place["host"] != socket.gethostname():
@@ -61,24 +69,32 @@ class ResultClient:
         if not answer["claimed"]:
             return None
         try:
-            data = np.frombuffer(self._map(descriptor), np.uint8, nbytes)
+            memory = self._map(name, descriptor, answer)
+            data = memory.view(layout.nbytes)
         except BaseException:
             pool.release(post)
             raise
-        weakref.finalize(data, pool.release, post).atexit = False
+        weakref.finalize(data, pool.release, post, memory.gpu).atexit = False
         pool.held.add(post)
+        if memory.is_device:
+            return DeviceArray(layout.view(data), memory.gpu)
         return data.copy() if len(pool.held) > _MOST_HELD else data
 
-    def _map(self, descriptor: int | None) -> mmap.mmap:
+    def _map(self, pool: str, descriptor: int | None, answer: dict[str, Any]) -> SharedMemory:
         if descriptor is None:
             raise Error("shared memory: this process has no descriptor left")
         try:
-            inode, now = os.fstat(descriptor).st_ino, time.monotonic()
-            known = self._mappings.pop(inode, None)
-            memory = known[0] if known else map_all(descriptor, writable=False)
+            is_device, now = "gpu" in answer, time.monotonic()
+            key = (
+                (pool, answer["gpu"], answer["buffer"])
+                if is_device
+                else os.fstat(descriptor).st_ino
+            )
+            known = self._mappings.pop(key, None)
+            memory = known[0] if known else SharedMemory(descriptor, answer, writable=False)
         finally:
             os.close(descriptor)
-        self._mappings[inode] = memory, now
+        self._mappings[key] = memory, now
         for oldest, (_, used) in list(self._mappings.items()):
             if len(self._mappings) <= _MOST_MAPPINGS and now - used < _UNUSED_S:
                 break

@@ -1,4 +1,4 @@
-"""A producer's slots in gpipe's pinned memory."""
+"""A producer's slots in gpipe's pinned or device memory."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fd_channel import FdChannel, map_all
+from ._fd_channel import FdChannel, SharedMemory
 from ._message import Error
 from ._sockets import Deadline
 
@@ -31,18 +31,25 @@ def channel_name(endpoint: str) -> str:
 class Ring:
     """ConnectionError or EOFError from any call means that gpipe is not there."""
 
-    def __init__(self, name: str, slots: int, slot_bytes: int, deadline: Deadline) -> None:
+    def __init__(
+        self, name: str, slots: int, slot_bytes: int, on_device: bool, deadline: Deadline
+    ) -> None:
         self._channel = FdChannel(name)
-        self._channel.send(slots=slots, slot_bytes=max(slot_bytes, 1))
+        self._channel.send(slots=slots, slot_bytes=max(slot_bytes, 1), device=on_device)
         grant, descriptor = self._channel.receive(deadline)
         if descriptor is None:
             raise Error("shared memory: this process has no descriptor left")
         try:
-            memory = map_all(descriptor, writable=True)
+            memory = SharedMemory(descriptor, grant, writable=True)
         finally:
             os.close(descriptor)
+        if on_device and not memory.is_device:
+            raise Error("shared memory: this gpipe cannot share device memory; upgrade it")
+        self.gpu = memory.gpu
         self.slot_bytes: int = grant["slot_bytes"]
-        self.slots: NDArray[np.uint8] = np.frombuffer(memory, np.uint8).reshape(-1, self.slot_bytes)
+        self.slots: NDArray[np.uint8] = memory.view(grant["slots"] * self.slot_bytes).reshape(
+            -1, self.slot_bytes
+        )
         self.free = deque(range(grant["slots"]))
         self.sent: set[int] = set()
         self._token = grant["ring"]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import zmq
@@ -16,6 +16,8 @@ import zmq
 import zmq.utils.garbage
 from numpy.typing import ArrayLike, DTypeLike
 
+from . import _cuda, _dlpack
+from ._arrays import library_of
 from ._link import Link
 from ._masks import MaskFiller, is_masked
 from ._message import Array, Error, Layout, describe, encode_header
@@ -35,6 +37,7 @@ class Sender:
         that gpipe refuses or drops.
     shm: pass frames through shared memory, in a ring of up to `slots`. The source needs
         `shm: true`, and must be on this host.
+    memory: "device" puts that ring in device memory, for a source with `memory: device`.
     timeout: the seconds that any call may wait before it raises TimeoutError. None is for ever.
     """
 
@@ -47,10 +50,14 @@ class Sender:
         bind: bool = False,
         keys: Keys | None = None,
         slots: int = 8,
+        memory: Literal["host", "device"] = "host",
         timeout: float | None = None,
     ) -> None:
         if shm and bind:
             raise ValueError("with shm, gpipe's source binds and the sender connects")
+        if memory != "host" and not (shm and memory == "device"):
+            raise ValueError('memory is "host", or with shm "device"')
+        self._on_device = memory == "device"
         self.timeout = timeout
         self.lost = 0
         """Frames in shared memory that gpipe had not finished with when it went away."""
@@ -87,12 +94,30 @@ class Sender:
         holds I and Q go as cint8 or cint16. `row` is the number of its first row in a strip.
         Masked values go as nodata, which the frame's meta then states.
         """
+        keys: dict[str, Any] = {"axes": axes, "seq": seq, "time_ns": time_ns, "row": row}
+        library = library_of(array)
+        if library.is_on_gpu(array):
+            self._send_from_gpu(library.capsule(library.contiguous(array)), iq, meta=meta, **keys)
+            return
         if is_masked(array):
             array, meta = self._masks.fill(array, meta, iq)
-        values, layout = describe(array, iq)
-        keys: dict[str, Any] = {"meta": meta, "axes": axes, "seq": seq, "time_ns": time_ns}
-        with self.frame(layout.shape, layout.dtype, row=row, **keys) as room:
-            room[...] = values
+        values, layout = describe(library.to_numpy(array), iq)
+        with self._room(layout, meta=meta, **keys) as (room, gpu):
+            if gpu is None:
+                room[...] = values
+            else:
+                values = np.ascontiguousarray(values, room.dtype)
+                _cuda.copy(gpu, room.ctypes.data, values.ctypes.data, room.nbytes)
+
+    def _send_from_gpu(self, capsule: object, iq: bool, **keys: Any) -> None:
+        address, gpu, *described = _dlpack.read(capsule)
+        dtype, shape, strides = _dlpack.unpack(*described)
+        layout = Layout.of_iq(dtype, shape) if iq else Layout.of(dtype, shape)
+        dense = (math.prod(shape[i + 1 :]) * np.dtype(dtype).itemsize for i in range(len(shape)))
+        if any(n > 1 and a != b for n, a, b in zip(shape, strides, dense, strict=False)):
+            raise ValueError("this array on a GPU is not in C order; copy it first")
+        with self._room(layout, **keys) as (room, _):
+            _cuda.copy(gpu, room.ctypes.data, address, room.nbytes)
 
     @contextmanager
     def frame(
@@ -110,16 +135,28 @@ class Sender:
 
         It starts with any values. After the block it is gpipe's: do not write to it or its views.
         If the block raises, nothing is sent. The array has no mask; `send` takes masked ones.
+        With `memory="device"` it is a DeviceArray, and the block's end waits for that GPU.
         """
-        layout, number = Layout.of(dtype, shape), self._seq if seq is None else seq
+        keys = {"meta": meta, "axes": axes, "time_ns": time_ns, "row": row}
+        with self._room(Layout.of(dtype, shape), seq, **keys) as (array, gpu):
+            yield cast(Array, _dlpack.DeviceArray(array, gpu)) if self._on_device else array
+
+    @contextmanager
+    def _room(
+        self, layout: Layout, seq: int | None, **keys: Any
+    ) -> Iterator[tuple[Array, int | None]]:
+        """The frame's memory, and the GPU that it is on."""
+        number = self._seq if seq is None else seq
         shared = True if self._channel_name else None
-        header = encode_header(
-            layout, axes=axes, seq=number, time_ns=time_ns, row=row, meta=meta, shm=shared
-        )
+        header = encode_header(layout, seq=number, shm=shared, **keys)
         room = self._shared_room if shared else self._private_room
         with room(header, layout.nbytes) as data:
-            array = layout.view(data)
-            yield array
+            array, gpu = layout.view(data), self._ring.gpu if self._ring else None
+            try:
+                yield array, gpu
+            finally:
+                if gpu is not None:
+                    _cuda.synchronize(gpu)
             array.flags.writeable = False
         self._seq = number + 1
         self._await_answer()
@@ -254,7 +291,7 @@ class Sender:
         while True:
             self._link.was_cut_off()
             try:
-                return Ring(self._channel_name, self._slots, nbytes, deadline)
+                return Ring(self._channel_name, self._slots, nbytes, self._on_device, deadline)
             except (ConnectionError, BlockingIOError, EOFError):
                 time.sleep(deadline.left(_PAUSE_S))
             if not self._socket.poll(0, zmq.POLLOUT):

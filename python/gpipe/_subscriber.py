@@ -148,14 +148,16 @@ class Subscriber:
             if count.n is None:
                 count.notice(n, seq)
             claim_due = Deadline(max(deadline.left(), _CLAIM_S), "gpipe did not answer a claim")
-            data = self._results.take(payload.bytes, layout.nbytes, claim_due)
+            data = self._results.take(payload.bytes, layout, claim_due)
             if data is None:
                 return None
         else:
             data = np.frombuffer(payload.buffer, np.uint8)
-        array = layout.view(data)
-        array = array if array.flags.aligned else array.copy()
-        array.flags.writeable = False
+        array: Any = data
+        if isinstance(data, np.ndarray):
+            array = layout.view(data)
+            array = array if array.flags.aligned else array.copy()
+            array.flags.writeable = False
         seq, missed, skipped = count.advance(n, seq)
         time_ns = time.time_ns() if header.get("time_ns") is None else header["time_ns"]
         meta = header.get("meta") or {}

@@ -6,7 +6,7 @@
 GpOverrides gp_cli_overrides;
 int gp_cli_slots = GP_DEFAULT_SLOTS, gp_cli_batch;
 
-static char *device_choice, *device_memory;
+static char *device_choice, *device_memory, **plugin_paths, *dtype, *shape, *axes;
 static size_t device_limit;
 
 /* Text flags are declared as file names, which stops GLib from recoding them for the locale. */
@@ -32,6 +32,46 @@ const GOptionEntry gp_device_flags[] = {
     {"batch", 0, 0, G_OPTION_ARG_INT, &gp_cli_batch,
      "Small waiting frames that share a slot, 1 to 64 (default 0: 2 ms of work)", "N"},
     {0}};
+
+const GOptionEntry gp_plugin_flags[] = {{"plugin", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &plugin_paths,
+                                         "Add the stages of this plugin (repeatable)", "FILE"},
+                                        {0}};
+
+const GOptionEntry gp_layout_flags[] = {
+    {"dtype", 0, 0, G_OPTION_ARG_FILENAME, &dtype, "The frames' type (default float32)", "TYPE"},
+    {"shape", 0, 0, G_OPTION_ARG_FILENAME, &shape, "The frames' shape, such as 4096,4096", "SIZES"},
+    {"axes", 0, 0, G_OPTION_ARG_FILENAME, &axes, "The frames' axes, such as byx", "LETTERS"},
+    {0}};
+
+GpPlugins *gp_cli_load_plugins(GError **error) {
+    g_autoptr(GpPlugins) plugins = gp_plugins_new();
+    for (char **path = plugin_paths; path && *path; path++)
+        if (!gp_plugins_load(plugins, *path, error))
+            return NULL;
+    return g_steal_pointer(&plugins);
+}
+
+bool gp_cli_parse_layout(GpLayout *layout, GError **error) {
+    layout->dtype = dtype ? gp_dtype_from_name(dtype) : GP_FLOAT32;
+    if (layout->dtype == GP_NO_DTYPE) {
+        gp_set_unknown_error(error, (GpPlace){"--dtype", 0, 0}, "type", dtype, gp_dtype_names);
+        return false;
+    }
+    g_auto(GStrv) sizes = g_strsplit_set(shape ? shape : "", ",x", -1);
+    bool ok = sizes[0] && g_strv_length(sizes) <= GP_MAX_AXES;
+    for (int64_t size = 0; ok && sizes[layout->rank]; layout->rank++) {
+        ok = gp_parse_integer(sizes[layout->rank], &size) && size > 0;
+        layout->shape[layout->rank] = (size_t)size;
+    }
+    if (!ok)
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "--shape is missing or wrong; give 1 to 8 sizes, as in --shape 4096,4096");
+    const char *remedy = axes ? gp_axes_remedy(axes, GP_AXES_OF_FRAME) : NULL;
+    if (remedy)
+        return gp_fail(error, GP_ERROR_CONFIG, "--axes cannot be '%s'; give %s", axes, remedy);
+    g_strlcpy(layout->axes, axes ? axes : "", sizeof layout->axes);
+    return gp_layout_complete(layout, error);
+}
 
 bool gp_cli_check_device_flags(GError **error) {
     if (gp_cli_slots < 1 || gp_cli_slots > GP_MAX_SLOTS)

@@ -17,8 +17,8 @@ static void print_flags(const GpCommand *command, bool with_values) {
 }
 
 /* Prints the words that can be the command's first argument, if that is not a file. */
-static void print_words(const GpCommand *command) {
-    const GpRegistry registries[] = {gp_stage_registry, gp_source_registry, gp_sink_registry};
+static void print_words(const GpCommand *command, GpRegistry stages) {
+    const GpRegistry registries[] = {stages, gp_source_registry, gp_sink_registry};
     for (size_t i = 0; command == &gp_stages_command && i < G_N_ELEMENTS(registries); i++)
         for (GpRegistry component = registries[i]; *component; component++)
             printf("%s ", (*component)->name);
@@ -32,7 +32,7 @@ static void print_choices(const char *flag, const char *const *choices) {
     printf("    %s) words='%s' ;;\n", flag, words);
 }
 
-void gp_print_completion(void) {
+void gp_print_completion(GpRegistry stages) {
     puts("# shellcheck shell=bash\n"
          "# The output of `gpipe generate bash`.\n"
          "_gpipe() {\n"
@@ -51,7 +51,7 @@ void gp_print_completion(void) {
         printf("' with_values='");
         print_flags(*command, true);
         printf("' words='");
-        print_words(*command);
+        print_words(*command, stages);
         puts("' ;;");
     }
     puts("    esac\n"

@@ -1,6 +1,8 @@
 /* Files that are made from the tables of commands and options. Each goes to standard output. */
 #pragma once
 
-void gp_print_manual(void);
-void gp_print_completion(void);
-void gp_print_schema(void);
+#include "config/component.h"
+
+void gp_print_manual(GpRegistry stages);
+void gp_print_completion(GpRegistry stages);
+void gp_print_schema(GpRegistry stages);

@@ -5,19 +5,13 @@
 #include <errno.h>
 #include <stdio.h>
 
-const GpCommand *const gp_commands[] = {&gp_run_command,
-                                        &gp_check_command,
-                                        &gp_stages_command,
-                                        &gp_info_command,
-                                        &gp_devices_command,
-                                        &gp_bench_command,
-                                        &gp_serve_command,
-                                        &gp_ctl_command,
-                                        &gp_send_command,
-                                        &gp_sub_command,
-                                        &gp_keygen_command,
-                                        &gp_generate_command,
-                                        NULL};
+const GpCommand *const gp_commands[] = {&gp_run_command,      &gp_check_command,
+                                        &gp_stages_command,   &gp_info_command,
+                                        &gp_devices_command,  &gp_bench_command,
+                                        &gp_verify_command,   &gp_serve_command,
+                                        &gp_ctl_command,      &gp_send_command,
+                                        &gp_sub_command,      &gp_keygen_command,
+                                        &gp_generate_command, NULL};
 
 static void print_usage(FILE *out) {
     (void)fprintf(out, "Usage: gpipe COMMAND [OPTION...]\n\nRuns pipelines of GPU stages on images "

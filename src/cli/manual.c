@@ -67,7 +67,7 @@ static void print_components(const char *heading, GpRegistry registry) {
     }
 }
 
-void gp_print_manual(void) {
+void gp_print_manual(GpRegistry stages) {
     puts(".TH GPIPE 1 \"\" \"" PACKAGE_STRING "\" \"User Commands\"\n.nh\n.ad l");
     print_line(".SH NAME\n", "gpipe - run pipelines of GPU stages on images and radar data");
     print_line(".SH SYNOPSIS\n", "`gpipe` COMMAND [OPTION...] [ARGUMENT...]");
@@ -82,7 +82,7 @@ void gp_print_manual(void) {
     for (const GpCommand *const *command = gp_commands; *command; command++)
         print_command(*command);
     print_components("SOURCES", gp_source_registry);
-    print_components("STAGES", gp_stage_registry);
+    print_components("STAGES", stages);
     print_components("SINKS", gp_sink_registry);
     print_line(".SH THE DAEMON'S FILE\n",
                "`pipelines` lists paths, globs, or mappings with `path`, `name` and `set`.");

@@ -1,7 +1,7 @@
 /* `gpipe run --resume`: leaves out the inputs whose outputs are up to date. */
 #pragma once
 
-#include "cli/report.h"
+#include "engine/report.h"
 
 /* Has the pipeline's `file` source give only the frames that must be run again. To decide, it reads
  * every input's headers and a sample of its data. */

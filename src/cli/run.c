@@ -1,6 +1,6 @@
 #include "cli/cli.h"
+#include "cli/progress.h"
 #include "cli/resume.h"
-#include "cli/runner.h"
 #include "config/shard.h"
 #include "engine/dry_run.h"
 #include "formats/output.h"
@@ -37,8 +37,8 @@ static bool write_report(GpOutput *output, const char *text, GError **error) {
 }
 
 static int run(GpContext *context, char **arguments, GError **error) {
-    g_auto(GpReport) report;
-    gp_report_init(&report);
+    g_auto(GpProgress) progress;
+    gp_progress_init(&progress);
     if (shard && !gp_shard_parse(shard, &context->shard, error))
         return GP_EXIT_WRONG_USE;
     g_autoptr(GpPipeline) pipeline =
@@ -57,7 +57,7 @@ static int run(GpContext *context, char **arguments, GError **error) {
         gp_say("%s: warning: %s sees only this shard's frames", pipeline->name,
                pipeline->stateful_stage);
     GpFrameStats stats;
-    gp_frame_stats_init(&stats, gp_report_failure, &report);
+    gp_frame_stats_init(&stats, gp_progress_failure, &progress);
     g_autoptr(GpDevice) device = gp_cli_open_device("auto", error);
     g_auto(GpEndpoints) endpoints;
     gp_endpoints_init(&endpoints, context, device, &stats, false);
@@ -68,13 +68,13 @@ static int run(GpContext *context, char **arguments, GError **error) {
         !open_report(&report_file, endpoints.io.path_guard, error))
         return gp_exit_status(error);
     if (resume)
-        gp_resume(pipeline, endpoints.source, &report);
+        gp_resume(pipeline, endpoints.source, &progress.report);
 
-    bool ok = gp_run_to_end(pipeline, device, &endpoints, &report, false, error);
+    bool ok = gp_run_with_progress(pipeline, device, &endpoints, &progress, false, error);
     GpCounts counts = gp_frame_stats_read(&stats);
     if (report_path) {
-        g_autofree char *text =
-            gp_report_json(&report, &counts, endpoints.io.warnings, pipeline, device, *error);
+        g_autofree char *text = gp_report_json(&progress.report, &counts, endpoints.io.warnings,
+                                               pipeline, device, *error);
         ok &= write_report(&report_file, text, ok ? error : NULL);
     }
     return ok && counts.failed == 0 ? GP_EXIT_DONE : GP_EXIT_FAILED;

@@ -156,16 +156,18 @@ static json_t *list_schema(json_t *item, int most) {
     return json_pack("{s[ss] so si}", "type", "array", "null", "items", item, "maxItems", most);
 }
 
-static json_t *pipeline_schema(void) {
+static json_t *pipeline_schema(GpRegistry stages) {
 #define FROM                                                                                       \
     "'from': {'type': 'string', 'description': 'What it reads: source, an id or id.output.'}"
 #define ID "'id': {'type': ['string', 'integer'], 'description': 'A name for `from` to use.'}"
     json_t *keys = parse("{'name': {'type': ['string', 'number']}, 'vars': {'type': ['object', "
                          "'null'], 'description': 'Defaults for --set, used as $name.'}}");
     json_object_set_new(keys, "source", entry_schema(gp_source_registry, "{}"));
-    json_object_set_new(
-        keys, "stages",
-        list_schema(entry_schema(gp_stage_registry, "{" FROM "," ID "}"), GP_MAX_STAGES));
+    json_object_set_new(keys, "plugins",
+                        parse("{'type': ['array', 'null'], 'items': {'type': 'string'}, "
+                              "'description': 'Shared libraries that add stages.'}"));
+    json_object_set_new(keys, "stages",
+                        list_schema(entry_schema(stages, "{" FROM "," ID "}"), GP_MAX_STAGES));
     json_object_set_new(keys, "sinks",
                         list_schema(entry_schema(gp_sink_registry, "{" FROM "}"), GP_MAX_SINKS));
     return table_schema(NULL, keys);
@@ -177,13 +179,13 @@ static json_t *daemon_schema(void) {
                         json_pack("{so}", "pipelines", one_or_list(entry, 1, G_MAXINT)));
 }
 
-void gp_print_schema(void) {
+void gp_print_schema(GpRegistry stages) {
     g_autoptr(json_t) schema =
         parse("{'$schema': 'http://json-schema.org/draft-07/schema#', 'title': 'gpipe',"
               " 'definitions': {'variable': {'type': ['string', 'null'], 'pattern': '[$]'}},"
               " 'if': {'required': ['pipelines']}}");
     json_object_set_new(schema, "then", daemon_schema());
-    json_object_set_new(schema, "else", pipeline_schema());
+    json_object_set_new(schema, "else", pipeline_schema(stages));
     json_dumpf(schema, stdout, JSON_INDENT(1));
     putchar('\n');
 }

@@ -1,9 +1,9 @@
 /* `gpipe send`: builds a pipeline from a file source to a zmq or nats sink, out of flags. */
 #include "cli/cli.h"
 #include "cli/file_flags.h"
+#include "cli/progress.h"
 #include "cli/remote.h"
 #include "cli/replay.h"
-#include "cli/runner.h"
 #include "cli/submit.h"
 
 static char *topic, *numbers;
@@ -100,10 +100,10 @@ static int send_files(GpContext *context, char **arguments, GError **error) {
     if (gp_is_nats_url(arguments[0]))
         return submit_files(context, arguments, error);
     context->log.skips_info = true; /* connects and disconnects are routine here */
-    g_auto(GpReport) report;
-    gp_report_init(&report);
+    g_auto(GpProgress) progress;
+    gp_progress_init(&progress);
     GpFrameStats stats;
-    gp_frame_stats_init(&stats, gp_report_failure, &report);
+    gp_frame_stats_init(&stats, gp_progress_failure, &progress);
     g_autoptr(GpPipeline) pipeline = make_pipeline(context, arguments, error);
     g_autoptr(GpDevice) device = pipeline ? gp_device_open("cpu", NULL, error) : NULL;
     g_auto(GpEndpoints) endpoints;
@@ -111,7 +111,7 @@ static int send_files(GpContext *context, char **arguments, GError **error) {
     if (!device || !gp_endpoints_open(&endpoints, pipeline, error))
         return gp_exit_status(error);
     endpoints.source = replay(pipeline, endpoints.source);
-    return gp_run_to_end(pipeline, device, &endpoints, &report, true, error) &&
+    return gp_run_with_progress(pipeline, device, &endpoints, &progress, true, error) &&
                    gp_frame_stats_read(&stats).failed == 0
                ? GP_EXIT_DONE
                : GP_EXIT_FAILED;

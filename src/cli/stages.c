@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { WIDTH = 96, INDENT = 6 };
+enum { WIDTH = 96, INDENT = 6, PLUGINS = G_MAXINT };
 
 static gboolean markdown;
 
@@ -10,10 +10,10 @@ static const GOptionEntry flags[] = {
     {"markdown", 0, 0, G_OPTION_ARG_NONE, &markdown, "Print the whole reference as Markdown", NULL},
     {0}};
 
-static const struct {
+static struct {
     const char *kind, *heading;
     GpRegistry registry;
-} groups[] = {{"stage", NULL, gp_stage_registry} /* each family has a heading */,
+} groups[] = {{"stage", NULL, gp_stage_registry} /* each family has a heading; plugins add to it */,
               {"source", "Sources", gp_source_registry},
               {"sink", "Sinks", gp_sink_registry}};
 
@@ -73,12 +73,20 @@ static void print_component(const GpComponent *component, size_t group) {
     print_options(component->options, "");
 }
 
+/* Plugins' stages follow the built-in ones, and count as one more family. */
+static int family_of(int index) {
+    for (int i = 0; i <= index; i++)
+        if (!gp_stage_registry[i])
+            return PLUGINS;
+    return gp_stage_family_of[index];
+}
+
 /* Prints a group's members, or only those of a family if that is not -1. */
 static void print_section(const char *heading, size_t group, int family) {
     printf("%s%s\n", markdown ? "\n## " : family == 0 ? "" : "\n", heading);
     GpRegistry members = groups[group].registry;
     for (int i = 0; members[i]; i++) {
-        if (family >= 0 && gp_stage_family_of[i] != family)
+        if (family >= 0 && family_of(i) != family)
             continue;
         if (markdown)
             print_component(members[i], group);
@@ -94,11 +102,17 @@ static void print_all(void) {
              "takes `id` and `from`, and\nevery sink `from`; see [pipelines](pipelines.md).");
     for (int family = 0; gp_stage_families[family]; family++)
         print_section(gp_stage_families[family], 0, family);
+    if (g_strv_length((char **)groups[0].registry) > g_strv_length((char **)gp_stage_registry))
+        print_section("From plugins", 0, PLUGINS);
     for (size_t group = 1; group < G_N_ELEMENTS(groups); group++)
         print_section(groups[group].heading, group, -1);
 }
 
 static int describe(GpContext *context, char **arguments, GError **error) {
+    g_autoptr(GpPlugins) plugins = gp_cli_load_plugins(error);
+    if (!plugins)
+        return GP_EXIT_WRONG_USE;
+    groups[0].registry = gp_plugins_registry(plugins);
     if (!arguments[0]) {
         print_all();
         return GP_EXIT_DONE;
@@ -124,5 +138,5 @@ static int describe(GpContext *context, char **arguments, GError **error) {
 
 const GpCommand gp_stages_command = {
     "stages", "[NAME]", "List stages, sources and sinks, or one's options",
-    0,        1,        (const GOptionEntry *const[]){flags, NULL},
+    0,        1,        (const GOptionEntry *const[]){flags, gp_plugin_flags, NULL},
     describe};

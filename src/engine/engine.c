@@ -84,12 +84,14 @@ static GpWarner sink_warner(const GpEngine *engine, int sink) {
     return gp_warner(engine->setup.io->warnings, name);
 }
 
-/* What comes straight from the source is no result of gpipe's. */
+/* What comes straight from the source is no result of gpipe's, and the host cannot look at what
+ * stays on the device. */
 static void inspect_result(GpEngine *engine, const GpJob *job, int sink, const GpFrame *result) {
     const GpPlan *plan = gp_job_plan(job);
     engine->has_result[sink] = true;
     GpPort port = plan->pipeline->sinks[sink].from;
-    if (port.stage != GP_SOURCE && !gp_job_is_starting(job, sink) &&
+    if (port.stage != GP_SOURCE && result->buffer.domain != GP_MEMORY_DEVICE &&
+        !gp_job_is_starting(job, sink) &&
         gp_frame_is_all_missing(result,
                                 gp_plan_value(plan, plan->sink_values[sink])->properties->nodata))
         gp_warn(sink_warner(engine, sink), "all_missing",
@@ -137,7 +139,7 @@ static bool deliver(GpEngine *engine, NumberedJob numbered, GpTicket *ticket, Gp
         }
         inspect_result(engine, numbered.job, i, result);
         gp_sink_queue_put(engine->setup.sink_queues[i], result, ticket, at_once);
-        if (observer->on_result)
+        if (observer->on_result && result->buffer.domain != GP_MEMORY_DEVICE)
             observer->on_result(observer->data, numbered.number, i, result);
     }
     return true;
@@ -312,7 +314,8 @@ static void follow_position(GpEngine *engine, const GpFrame *frame) {
 /* Fails only if the frame does before it is counted as taken. */
 static bool submit(GpEngine *engine, GpFrame *frame, GpTicket *ticket, GError **error) {
     GpSource *source = engine->source;
-    GpFrameReader reader = {gp_source_read, source, gp_source_read_several, gp_source_read_packed};
+    GpFrameReader reader = {gp_source_read, source, gp_source_read_several,
+                            .read_packed = gp_source_read_packed};
     if (source == engine->setup.source)
         frame->strip = (GpStripPart){0}; /* without `block`, a part of a strip is a whole frame */
     if (source->type->get_buffer)
@@ -324,6 +327,8 @@ static bool submit(GpEngine *engine, GpFrame *frame, GpTicket *ticket, GError **
     start_batch(engine);
     if (!flush_before(engine, frame, reader, error))
         return false;
+    if (frame->buffer.domain == GP_MEMORY_DEVICE)
+        engine->next_device = 0; /* sources put their frames on the first */
     int device = begin_frame(engine);
     GError *problem = NULL;
     GpJob *job = (has_next(engine) ? gp_executor_open_batch : gp_executor_submit)(
@@ -449,8 +454,11 @@ static void make_executors(GpEngine *engine) {
     const GpEngineSetup *setup = &engine->setup;
     const GpPipeline *pipeline = setup->pipeline;
     size_t least_queue_bytes = SIZE_MAX;
+    GpSinkSet device_sinks = 0;
     for (int i = 0; i < pipeline->sink_count; i++) {
-        engine->share_groups[i] = gp_sink_queue_share_group(setup->sink_queues[i]);
+        GpSharing sharing = gp_sink_queue_sharing(setup->sink_queues[i]);
+        engine->share_groups[i] = sharing.group;
+        device_sinks |= (GpSinkSet)sharing.is_on_device << i;
         least_queue_bytes =
             MIN(least_queue_bytes, gp_sink_queue_state(setup->sink_queues[i]).limit_bytes);
     }
@@ -470,6 +478,7 @@ static void make_executors(GpEngine *engine) {
             /* The batches in flight must not overflow the queue of a sink that keeps up. */
             .batch_result_bytes = least_queue_bytes / 2 / (size_t)setup->slots + 1,
             .fills_every_slot = !gp_source_is_live(setup->source->type),
+            .device_sinks = device_sinks,
             .share_groups = engine->share_groups,
             .caller = engine,
             .wait_for_release = wait_for_release,

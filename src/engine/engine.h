@@ -17,7 +17,8 @@ typedef struct {
     void (*on_frame)(void *data, uint64_t number);
     /* A frame has another plan than the one before it. */
     void (*on_plan)(void *data, const GpPlan *plan, const GpFrame *frame);
-    /* A result of frame `number` has gone to a sink's queue. gp_frame_ref keeps it. */
+    /* A result of frame `number` has gone to a sink's queue, in host memory. gp_frame_ref keeps it.
+     */
     void (*on_result)(void *data, uint64_t number, int sink, const GpFrame *result);
 } GpEngineObserver;
 

@@ -7,6 +7,9 @@
  * falls behind gets copies in ordinary memory, which bounds pinned memory and frees the slots. */
 enum { MAX_BUFFER_REFS = 8, ALWAYS_COPIED_BYTES = 8192, MARKER_BYTES = 512 };
 
+/* A result on the device is never copied, so even a small one keeps a whole shared buffer. */
+enum { LEAST_DEVICE_BYTES = 4 << 20 };
+
 typedef struct {
     enum { RESULT, NO_RESULT, END_OF_SERIES, END_OF_STRIP, END_OF_BROKEN_STRIP, NEW_SINK } kind;
     size_t bytes;
@@ -31,7 +34,7 @@ typedef struct {
 struct GpSinkQueue {
     GpRefCount refs; /* one for the queue's owner, and one for each BufferRef */
     GpSink *sink;    /* the sink that the thread is writing to */
-    GpShareGroup share_group;
+    GpSharing sharing;
     bool joins_strips, follows_inputs;
     GpCancel cancel;
     const GpDevice *device;
@@ -62,6 +65,8 @@ static void release_ref(GpRefCount *owner) {
 /* Turns the frame's reference to a slot's buffer into one that the queue counts, or into a copy. */
 static bool keep_data(GpSinkQueue *queue, GpFrame *frame, GError **error) {
     BufferRef *ref = queue->batch_buffer;
+    if (frame->buffer.domain == GP_MEMORY_DEVICE)
+        return true;
     if (gp_layout_bytes(&frame->layout) <= ALWAYS_COPIED_BYTES ||
         (!ref && gp_other_refs(&queue->refs) >= MAX_BUFFER_REFS))
         return gp_frame_allocate(frame, frame->buffer.data, error);
@@ -154,7 +159,7 @@ GpSinkQueue *gp_sink_queue_new(GpSink *sink, GpSinkLimits limits, const GpDevice
     GpSinkQueue *queue = g_new(GpSinkQueue, 1);
     *queue = (GpSinkQueue){{1, release},
                            sink,
-                           sink->share_group,
+                           sink->sharing,
                            sink->type->end_strip != NULL,
                            sink->type->skip_frame != NULL,
                            .device = device,
@@ -227,6 +232,8 @@ static size_t weight_of(GpSinkQueue *queue, const GpFrame *result) {
         queue->weighed_meta = json_incref(result->meta);
         queue->overhead_bytes = gp_frame_weight(result) - bytes;
     }
+    if (result->buffer.domain == GP_MEMORY_DEVICE)
+        bytes = MAX(bytes, LEAST_DEVICE_BYTES);
     return bytes + queue->overhead_bytes;
 }
 
@@ -281,8 +288,8 @@ void gp_sink_queue_wait_for_room(GpSinkQueue *queue) {
         pthread_cond_wait(&queue->emptied, &queue->lock);
 }
 
-GpShareGroup gp_sink_queue_share_group(const GpSinkQueue *queue) {
-    return queue->share_group;
+GpSharing gp_sink_queue_sharing(const GpSinkQueue *queue) {
+    return queue->sharing;
 }
 
 void gp_sink_queue_set_unbounded(GpSinkQueue *queue, bool unbounded) {
@@ -292,7 +299,7 @@ void gp_sink_queue_set_unbounded(GpSinkQueue *queue, bool unbounded) {
 }
 
 void gp_sink_queue_replace_sink(GpSinkQueue *queue, GpSink *sink, GpSinkLimits limits) {
-    queue->share_group = sink->share_group;
+    queue->sharing = sink->sharing;
     push(queue, (Item){NEW_SINK, .sink = sink});
     GP_LOCKED(&queue->lock);
     queue->limits = limits;

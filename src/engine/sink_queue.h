@@ -23,7 +23,7 @@ void gp_sink_queue_end_strip(GpSinkQueue *queue, bool is_whole);
 void gp_sink_queue_wait_for_room(GpSinkQueue *queue);
 
 /* The share group of the newest sink. Call it on the thread that replaces sinks. */
-GpShareGroup gp_sink_queue_share_group(const GpSinkQueue *queue);
+GpSharing gp_sink_queue_sharing(const GpSinkQueue *queue);
 
 /* While `unbounded` is set, gp_sink_queue_wait_for_room ignores the queue's limit, so that an
  * engine that is draining cannot hang on a slow sink. */

@@ -4,12 +4,11 @@
 
 enum { WARM_UP_RUNS = 2, MIN_RUNS = 9, MAX_RUNS = 201, MIN_ROUNDS = 4, LONG_ENOUGH_US = 500000 };
 
-/* Floats lie in (0, 1], or around 0 if complex, and wide integers below 2^13, as sensors give. */
-static void fill_random(const GpLayout *layout, void *data) {
+void gp_fill_random(const GpLayout *layout, uint64_t seed, void *data) {
     GpDtype part = gp_dtype_part(layout->dtype);
     size_t size = gp_dtype_size(part), count = gp_layout_bytes(layout) / size;
     float centre = gp_dtype_is_complex(layout->dtype) ? 0.5F : 0;
-    uint64_t state = 1;
+    uint64_t state = seed;
     for (size_t i = 0; i < count; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         float real = (float)((state >> 40) + 1) * 0x1p-24F - centre;
@@ -68,7 +67,7 @@ static bool store_random(GpFrame *frame, GpDevice *device, GError **error) {
     if (!buffer)
         return false;
     frame->buffer = gp_pooled_buffer_view(buffer);
-    fill_random(&host.layout, host.buffer.data);
+    gp_fill_random(&host.layout, 1, host.buffer.data);
     return device->backend->store(device, frame->buffer.data, host.buffer.data, bytes, error);
 }
 
@@ -77,7 +76,7 @@ static bool time_resident(const GpPipeline *pipeline, const GpLayout *layout, Gp
                           GpTiming *timing, GError **error) {
     g_auto(GpFrame) frame = {.layout = *layout};
     g_autoptr(GpExecutor) executor = gp_executor_new(&(GpExecutorSetup){
-        .pipeline = pipeline, .device = device, .slots = 1, .results_stay_on_device = true});
+        .pipeline = pipeline, .device = device, .slots = 1, .device_sinks = GP_ALL_SINKS});
     return store_random(&frame, device, error) &&
            gp_executor_analyse(executor, &frame, (GpFrameReader){0}, error) &&
            time_runs(executor, &frame, timing, error);
@@ -118,7 +117,7 @@ static bool read_random(GpSource *base, void *data, GError **error) {
     g_array_append_val(source->turns, now);
     size_t allocations = gp_devices_memory_use(source->device).allocations;
     if (g_hash_table_add(source->filled, data)) {
-        fill_random(&source->layout, data);
+        gp_fill_random(&source->layout, 1, data);
     } else if (allocations == source->allocations) {
         return true;
     }

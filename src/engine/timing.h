@@ -13,3 +13,6 @@ typedef struct {
 /* With no `slots`, frames are not streamed. */
 bool gp_time_pipeline(const GpPipeline *pipeline, const GpLayout *layout, GpDevice *device,
                       int slots, int batch, GpTiming *timing, GError **error);
+
+/* Floats lie in (0, 1], or around 0 if complex, and wide integers below 2^13, as sensors give. */
+void gp_fill_random(const GpLayout *layout, uint64_t seed, void *data);

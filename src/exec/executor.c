@@ -410,6 +410,10 @@ bool gp_executor_holds(const GpExecutor *executor, int node) {
     return gp_stage_state_holds(&executor->states.of[node]);
 }
 
+bool gp_executor_holds_on_device(const GpExecutor *executor, int node) {
+    return executor->states.of[node].last.buffer.domain == GP_MEMORY_DEVICE;
+}
+
 /* The step that is the ordered stage `node`. */
 static const GpStep *ordered_step(const GpPlan *plan, int node) {
     const GpStep *step = gp_plan_step(plan, 0);
@@ -503,6 +507,20 @@ static void finish_batch(Batch *batch, GpStageTotals *totals) {
         fail_batch(batch, error);
 }
 
+static void give_results(GpJob *job) {
+    const GpLane *lane = job->lane;
+    for (int i = 0; i < lane->plan->pipeline->sink_count; i++) {
+        int index = lane->plan->sink_values[i];
+        const GpValue *value = gp_plan_value(lane->plan, index);
+        if (!gp_lane_has(lane, index))
+            continue;
+        if (value->table >= 0)
+            job->results[i].layout.shape[0] = gp_lane_table_rows(lane, value);
+        job->results[i].buffer = gp_pooled_buffer_view(lane->buffers[value->buffer]);
+        job->results[i].buffer.data = gp_lane_buffer(lane, value->buffer);
+    }
+}
+
 bool gp_job_wait(GpJob *job, GpStageTotals *totals, GError **error) {
     GpLane *lane = job->lane;
     if (lane->index == 0)
@@ -515,17 +533,24 @@ bool gp_job_wait(GpJob *job, GpStageTotals *totals, GError **error) {
     if (!gp_lane_complete(lane, &job->frame, totals, NULL, error) ||
         !gp_lane_download_tables(lane, error))
         return false;
-    for (int i = 0; i < lane->plan->pipeline->sink_count; i++) {
-        int index = lane->plan->sink_values[i];
-        const GpValue *value = gp_plan_value(lane->plan, index);
-        if (!gp_lane_has(lane, index))
-            continue;
-        if (value->table >= 0)
-            job->results[i].layout.shape[0] = gp_lane_table_rows(lane, value);
-        job->results[i].buffer = gp_pooled_buffer_view(lane->buffers[value->buffer]);
-        job->results[i].buffer.data = gp_lane_buffer(lane, value->buffer);
-    }
+    give_results(job);
     return true;
+}
+
+GpStream *gp_job_stream(const GpJob *job) {
+    return job->lane->stream;
+}
+
+bool gp_job_give_results_early(GpJob *job) {
+    const GpPlan *plan = job->lane->plan;
+    bool can = plan->device_sinks == GP_ALL_SINKS && plan->table_count == 0;
+    for (int i = 0; i < gp_plan_step_count(plan); i++) {
+        const GpStageType *type = gp_plan_step(plan, i)->stage->type;
+        can &= !gp_lane_ran(job->lane, i) || !type->complete || type->never_refuses;
+    }
+    if (can)
+        give_results(job);
+    return can;
 }
 
 const GpFrame *gp_job_result(const GpJob *job, int sink) {

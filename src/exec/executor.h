@@ -38,8 +38,10 @@ typedef struct {
     bool fills_every_slot;
     int batch; /* the most frames in one; 0 for as many as take the device about 2 ms */
     size_t batch_result_bytes;        /* the most that a batch may give at once; 0 for no limit */
-    bool results_stay_on_device;      /* otherwise they are downloaded to pinned memory */
-    const GpShareGroup *share_groups; /* for each sink's pinned results; NULL if all are private */
+    GpSinkSet device_sinks;           /* as for GpPlanSetup */
+    bool results_follow_input;        /* all stay on the device if the frame is there */
+    const GpShareGroup *share_groups; /* for each sink's results; NULL if all are private */
+    bool is_untimed;                  /* saves two events for each launch; stages' times stay 0 */
 
     /* Optional callbacks, which get `caller`. */
     void *caller;
@@ -61,6 +63,10 @@ typedef struct {
     /* Optional: writes the frame in up to `room` bytes as a GpPacked, for the device to decode.
      * After false, `read` is called. */
     bool (*read_packed)(void *from, void *data, size_t room);
+
+    /* Optional, for a frame that is on the device already. */
+    GpEvent *written;            /* its data is there only after this */
+    const GpGatherArgs *strided; /* how its data lies, if not in C order */
 } GpFrameReader;
 
 GpExecutor *gp_executor_new(const GpExecutorSetup *setup);
@@ -74,7 +80,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpExecutor, gp_executor_free)
  *
  * The data is in `frame->buffer`, or comes from `reader` if that buffer is empty. Pageable memory
  * is copied before this returns. Pinned and device memory is read, and never written, until
- * gp_job_wait returns; work that writes it must have finished.
+ * gp_job_wait returns; work that writes it must have finished, or precede `reader.written`.
  *
  * The job takes a reference to `ticket`, which may be NULL. An ordered stage that holds the frame
  * back keeps the ticket until the result that the frame goes into is settled. If this fails, it
@@ -112,8 +118,11 @@ bool gp_executor_analyse(GpExecutor *executor, GpFrame *frame, GpFrameReader rea
 /* Whether stage `node` of the pipeline holds frames back for a later result. */
 bool gp_executor_holds(const GpExecutor *executor, int node);
 
-/* Whether it does, and `frame` would bring it an input of another layout. Flush the stage then,
- * before the frame is submitted. */
+/* Whether the last of them came in device memory. */
+bool gp_executor_holds_on_device(const GpExecutor *executor, int node);
+
+/* Whether it holds frames, and `frame` would bring it an input of another layout. Flush the stage
+ * then, before the frame is submitted. */
 bool gp_executor_holds_other_layout(GpExecutor *executor, int node, const GpFrame *frame);
 
 /* Finds out whether a stage would filter `frame` before it reaches `node`, which then needs no
@@ -144,6 +153,14 @@ GpTicket *gp_job_take_ticket(GpJob *job);
 /* Waits for the device, lets the stages complete the frame, and adds to `totals`, which has an
  * entry for each of the pipeline's stages. If it fails, the job has no results. */
 bool gp_job_wait(GpJob *job, GpStageTotals *totals, GError **error);
+
+/* The stream that the job's work is on. */
+GpStream *gp_job_stream(const GpJob *job);
+
+/* Makes gp_job_result valid before gp_job_wait, for work that follows the job's stream. It returns
+ * false if the results must wait: for a download, a table's length, or a stage that could refuse
+ * them. */
+bool gp_job_give_results_early(GpJob *job);
 
 /* A sink's result, or NULL if a stage gave none for this frame. It is valid until the job's
  * release; gp_frame_ref keeps it longer, without a copy. */

@@ -365,7 +365,7 @@ bool gp_lane_elapsed_ms(const GpLane *lane, double *ms, GError **error) {
 
 bool gp_lane_add_times(const GpLane *lane, int frames, GpStageTotals *totals, double *sum_ms,
                        GError **error) {
-    for (int index = 0; index < gp_plan_launch_count(lane->plan); index++) {
+    for (int index = 0; lane->events && index < gp_plan_launch_count(lane->plan); index++) {
         const GpLaunch *own = gp_plan_launch(lane->plan, index);
         double ms = 0;
         if (has_launched(lane, index) &&

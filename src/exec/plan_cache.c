@@ -37,14 +37,16 @@ GpPlan *gp_plan_cache_find(GpPlanCache *cache, const GpFrame *frame, bool *is_ne
         g_queue_push_head_link(&cache->plans, link);
         return link->data;
     }
+    GpSinkSet device_sinks = setup->results_follow_input && frame->buffer.domain == GP_MEMORY_DEVICE
+                                 ? GP_ALL_SINKS
+                                 : setup->device_sinks;
     setup->device->backend->begin_range("plan");
-    GpPlan *plan =
-        gp_plan_new(&(GpPlanSetup){.pipeline = setup->pipeline,
-                                   .device = setup->device,
-                                   .warnings = setup->warnings,
-                                   .has_data = true,
-                                   .results_stay_on_device = setup->results_stay_on_device},
-                    frame, error);
+    GpPlan *plan = gp_plan_new(&(GpPlanSetup){.pipeline = setup->pipeline,
+                                              .device = setup->device,
+                                              .warnings = setup->warnings,
+                                              .has_data = true,
+                                              .device_sinks = device_sinks},
+                               frame, error);
     setup->device->backend->end_range();
     if (!plan)
         return NULL;

@@ -5,11 +5,11 @@ enum { LEAST_REPLAYED = 8 };
 
 /* The device writes a result where the first sink that shares it needs it. */
 static GpShareGroup share_group_of(const GpSlot *slot, const GpPlan *plan, int buffer) {
-    if (!slot->share_groups || plan->buffers[buffer].domain == GP_MEMORY_DEVICE)
-        return GP_PRIVATE;
-    for (int i = 0; i < plan->pipeline->sink_count; i++) {
+    bool is_on_device = plan->buffers[buffer].domain == GP_MEMORY_DEVICE;
+    for (int i = 0; slot->share_groups && i < plan->pipeline->sink_count; i++) {
         const GpValue *value = gp_plan_value(plan, plan->sink_values[i]);
-        if (slot->share_groups[i] != GP_PRIVATE && value->delivered && value->buffer == buffer)
+        if (slot->share_groups[i] != GP_PRIVATE && value->delivered && value->buffer == buffer &&
+            (plan->device_sinks >> i & 1) == is_on_device)
             return slot->share_groups[i];
     }
     return GP_PRIVATE;
@@ -55,9 +55,7 @@ static bool fit_buffers(GpSlot *slot, const GpPlan *plan, int lanes, GError **er
         gp_unref((GpRefCount *)slot->buffers[i]);
         size_t bytes = bytes_for(plan->buffers[i].bytes, lanes);
         slot->buffers[i] =
-            plan->buffers[i].domain == GP_MEMORY_DEVICE
-                ? gp_buffer_pool_take_device(slot->device, bytes, error)
-                : gp_buffer_pool_take_pinned(slot->device, bytes, share_group, error);
+            gp_buffer_pool_take(slot->device, plan->buffers[i].domain, bytes, share_group, error);
         if (!slot->buffers[i])
             return false;
     }
@@ -74,7 +72,7 @@ GpLane *gp_slot_open_lane(GpSlot *slot, int index) {
     lane->plan = slot->plan;
     lane->stream = slot->stream;
     lane->states = slot->states;
-    lane->events = index == 0 ? (GpEvent **)slot->events->pdata : NULL;
+    lane->events = index == 0 && !slot->is_untimed ? (GpEvent **)slot->events->pdata : NULL;
     lane->arena = part_of(&slot->arena, slot->plan->arena_bytes, index);
     lane->host_scratch = part_of(&slot->host_scratch, slot->plan->host_scratch_bytes, index);
     lane->buffers = slot->buffers;
@@ -100,7 +98,7 @@ bool gp_slot_fit(GpSlot *slot, GpPlan *plan, int lanes, GError **error) {
     for (guint i = 0; i < plan->operands->len; i++)
         if (gp_plan_operand(plan, i)->array)
             g_ptr_array_add(slot->arrays, gp_ref(&gp_plan_operand(plan, i)->array->owner));
-    while (slot->events->len < 2 * plan->launches->len) {
+    while (!slot->is_untimed && slot->events->len < 2 * plan->launches->len) {
         GpEvent *event = backend->new_event(slot->device, error);
         if (!event)
             return false;
@@ -138,18 +136,26 @@ void gp_slot_clear(GpSlot *slot) {
         gp_unref((GpRefCount *)g_steal_pointer(&slot->buffers[i]));
 }
 
-static bool load_from_device(GpSlot *slot, const void *data, GError **error) {
+static bool load_from_device(GpSlot *slot, const void *data, GpFrameReader reader, GError **error) {
     const GpValue *source = gp_plan_value(slot->plan, 0);
-    slot->lanes->device_input = data;
-    if ((uintptr_t)data % GP_ALIGNMENT != 0 && source->last_use >= 0) {
-        if (!gp_device_reserve(slot->device, &slot->aligned_input, source->bytes, error) ||
-            !gp_enqueue(slot->stream, copy, slot->aligned_input.data, data, source->bytes,
-                        GP_ON_DEVICE, error))
+    if (reader.written && !gp_enqueue(slot->stream, wait, reader.written, error))
+        return false;
+    if (reader.strided ||
+        ((uintptr_t)data % slot->device->input_alignment != 0 && source->last_use >= 0)) {
+        if (!gp_device_reserve(slot->device, &slot->aligned_input,
+                               gp_round_up(source->bytes, GP_ALIGNMENT), error))
             return false;
-        slot->lanes->device_input = slot->aligned_input.data;
+        GpGatherArgs args = reader.strided ? *reader.strided : (GpGatherArgs){0};
+        args.out = slot->aligned_input.data;
+        if (!(reader.strided ? gp_enqueue(slot->stream, gather, &args, error)
+                             : gp_enqueue(slot->stream, copy, args.out, data, source->bytes,
+                                          GP_ON_DEVICE, error)))
+            return false;
+        data = args.out;
     }
+    slot->lanes->device_input = data;
     GpDirection direction =
-        slot->plan->result_domain == GP_MEMORY_DEVICE ? GP_ON_DEVICE : GP_DOWNLOAD;
+        slot->plan->buffers[source->buffer].domain == GP_MEMORY_DEVICE ? GP_ON_DEVICE : GP_DOWNLOAD;
     return !source->delivered ||
            gp_enqueue(slot->stream, copy, gp_lane_buffer(slot->lanes, source->buffer), data,
                       source->bytes, direction, error);
@@ -187,7 +193,7 @@ static bool load_packed(GpSlot *slot, const GpValue *source, GError **error) {
 /* A result cannot stay in the caller's memory, which the caller needs back. */
 bool gp_slot_load_input(GpSlot *slot, GpFrame *frame, GpFrameReader reader, GError **error) {
     if (slot->plan->input_is_on_device)
-        return load_from_device(slot, frame->buffer.data, error);
+        return load_from_device(slot, frame->buffer.data, reader, error);
     GpLane *lane = slot->lanes;
     const GpValue *source = gp_plan_value(slot->plan, 0);
     bool is_result = source->delivered && source->storage != GP_IN_BUFFER;

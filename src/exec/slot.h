@@ -8,11 +8,12 @@
 
 enum { GP_BATCH_SIZES = 7 }; /* the powers of two up to GP_MAX_BATCH */
 
-/* A new slot is zeroed but for the first three members. */
+/* A new slot is zeroed but for the first four members. */
 typedef struct {
     GpDevice *device;
     GpStageStates *states;
     const GpShareGroup *share_groups; /* of each sink; NULL if none shares its results */
+    bool is_untimed;
 
     GpPlan *plan;
     GpStream *stream;

@@ -5,8 +5,10 @@
 void gp_slot_pool_init(GpSlotPool *pool, const GpExecutorSetup *setup, GpStageStates *states) {
     *pool = (GpSlotPool){.setup = setup, .next_unused = setup->fills_every_slot ? 0 : setup->slots};
     for (int i = 0; i < setup->slots; i++)
-        pool->slots[i] = (GpSlot){
-            .device = setup->device, .states = states, .share_groups = setup->share_groups};
+        pool->slots[i] = (GpSlot){.device = setup->device,
+                                  .states = states,
+                                  .share_groups = setup->share_groups,
+                                  .is_untimed = setup->is_untimed};
 }
 
 void gp_slot_pool_clear(GpSlotPool *pool) {

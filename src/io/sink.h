@@ -28,6 +28,12 @@ typedef struct {
     atomic_bool is_waiting, is_requested;
 } GpCancel;
 
+/* Where a sink would like its results. */
+typedef struct {
+    GpShareGroup group; /* unless GP_PRIVATE, a result in this group's buffers needs no copy */
+    bool is_on_device;  /* the sink takes them in device memory too */
+} GpSharing;
+
 typedef struct GpSinkType GpSinkType;
 
 /* The first member of every sink's struct. */
@@ -35,8 +41,7 @@ typedef struct {
     const GpSinkType *type;
     GpCancel *cancel; /* set before the first write */
     GpWarner warner;  /* likewise */
-    /* Unless GP_PRIVATE, a result in this group's buffers needs no copy. */
-    GpShareGroup share_group;
+    GpSharing sharing;
 } GpSink;
 
 struct GpSinkType {

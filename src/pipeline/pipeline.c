@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-static const char *const top_keys[] = {"name", "vars", "source", "stages", "sinks", NULL};
+static const char *const top_keys[] = {"name",   "vars",  "plugins", "source",
+                                       "stages", "sinks", NULL};
 static const char *const stage_keys[] = {"id", "from", NULL}, *const sink_keys[] = {"from", NULL};
 
 /* `name` or `name: {options}`. */
@@ -239,7 +240,7 @@ static bool frames_bring_values(const GpPipeline *pipeline) {
 
 static bool load_stage(GpPipeline *pipeline, const GpNode *item, GError **error) {
     Entry entry;
-    if (!read_entry(item, "stage", gp_stage_registry, &entry, error))
+    if (!read_entry(item, "stage", gp_plugins_registry(pipeline->plugins), &entry, error))
         return false;
     char *id = choose_id(pipeline, &entry, error);
     if (!id)
@@ -300,6 +301,45 @@ static bool load_sink_port(GpPipeline *pipeline, const GpNode *item, GError **er
                      &pipeline->sinks[pipeline->sink_count++].from, error);
 }
 
+/* Whoever can set a variable must not be able to choose what runs. So this takes the file's own
+ * text. */
+static bool load_plugins(GpPipeline *pipeline, GError **error) {
+    static const GpOption file[] = {{.name = "plugins", .type = GP_OPTION_INPUT, .required = true},
+                                    {0}};
+    const GpNode *list = gp_node_get(pipeline->written, "plugins");
+    if (!gp_node_is_null(list) && list->kind != GP_NODE_LIST)
+        return gp_fail_at(error, list->place, "plugins is not a list; write plugins: [libmine.so]");
+    for (size_t i = 0; i < gp_node_length(list); i++) {
+        const GpNode *item = gp_node_item(list, i);
+        if (!item->text || strpbrk(item->text, "${"))
+            return gp_fail_at(error, item->place,
+                              "a plugin is a plain path, with no variable or placeholder");
+        GpResolver resolver = gp_pipeline_resolver(pipeline, NULL, pipeline->files);
+        g_autofree char *path = NULL;
+        if (!gp_options_parse(file, item, "the item", item->place, NULL, &resolver, (void *)&path,
+                              error))
+            return false;
+        if (!gp_plugins_load(pipeline->plugins, path, error)) {
+            gp_prefix_place(error, item->place);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool load_ports(GpPipeline *pipeline, const char *const *names, GError **error) {
+    for (; *names; names++) {
+        g_autoptr(GpNode) name = gp_node_new_argument(*names, "outputs");
+        name->quoted = true;
+        if (pipeline->sink_count == GP_MAX_SINKS)
+            return gp_fail_at(error, name->place, "there are too many; keep to %d", GP_MAX_SINKS);
+        if (!find_port(pipeline, pipeline->stage_count, name,
+                       &pipeline->sinks[pipeline->sink_count++].from, error))
+            return false;
+    }
+    return true;
+}
+
 static bool load_list(GpPipeline *pipeline, const char *key, size_t limit,
                       bool (*load)(GpPipeline *, const GpNode *, GError **), GError **error) {
     const GpNode *list = gp_node_get(pipeline->root, key);
@@ -320,8 +360,9 @@ static bool load_sinks(GpPipeline *pipeline, const GpOverrides *overrides, GErro
         return add_sink(pipeline, &(Entry){&gp_file_sink.component, options, options->place},
                         error);
     }
-    if (!load_list(pipeline, "sinks", GP_MAX_SINKS,
-                   overrides->stages_only ? load_sink_port : load_sink, error))
+    if (!(overrides->ports ? load_ports(pipeline, overrides->ports, error)
+                           : load_list(pipeline, "sinks", GP_MAX_SINKS,
+                                       overrides->stages_only ? load_sink_port : load_sink, error)))
         return false;
     if (pipeline->sink_count == 0 && overrides->stages_only)
         pipeline->sinks[pipeline->sink_count++].from = (GpPort){pipeline->stage_count - 1, 0};
@@ -371,8 +412,10 @@ GpPipeline *gp_pipeline_new(GpContext *context, const char *path, const GpNode *
     pipeline->path = g_strdup(path);
     pipeline->written = gp_node_ref(written);
     pipeline->files = gp_file_uses_new();
+    pipeline->plugins = gp_plugins_new();
     pipeline->root = gp_expand_variables(written, overrides->variables, overrides->settings, error);
     bool ok = pipeline->root && load_name(pipeline, overrides->name, error) &&
+              load_plugins(pipeline, error) &&
               (overrides->stages_only || load_source(pipeline, overrides->inputs, error)) &&
               load_list(pipeline, "stages", GP_MAX_STAGES, load_stage, error) &&
               load_sinks(pipeline, overrides, error);
@@ -418,6 +461,7 @@ void gp_pipeline_free(GpPipeline *pipeline) {
     for (int i = 0; i < pipeline->sink_count; i++)
         free_options((const GpComponent *)pipeline->sinks[i].type, pipeline->sinks[i].options);
     g_array_unref(pipeline->files);
+    gp_plugins_free(pipeline->plugins);
     gp_node_unref(pipeline->written);
     gp_node_unref(pipeline->root);
     g_free(pipeline->name);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/sink.h"
-#include "stages/stage.h"
+#include "stages/plugin/plugins.h"
 
 enum { GP_MAX_SINKS = 64 };
 
@@ -40,6 +40,7 @@ typedef struct {
     GpContext *context; /* it outlives the pipeline */
     char *path, *name;
     GpNode *written, *root; /* before and after variables are expanded */
+    GpPlugins *plugins;
     const GpSourceType *source;
     GpPlace source_place;
     GpSourceDefaults *source_options; /* the start of the source's own options */
@@ -64,6 +65,8 @@ typedef struct {
     /* The caller brings frames and takes results: the source is left out, and each sink is just
      * the port that it reads. */
     bool stages_only;
+    /* With that: the ports to read in place of the sinks', then NULL. None is the last stage's. */
+    const char *const *ports;
 } GpOverrides;
 
 GpPipeline *gp_pipeline_load(GpContext *context, const char *path, const GpOverrides *overrides,

@@ -104,24 +104,31 @@ static void add_buffer(GpPlan *plan, GpValue *value, GpMemoryDomain domain) {
     *(domain == GP_MEMORY_DEVICE ? &plan->device_bytes : &plan->host_bytes) += value->bytes;
 }
 
+static GpMemoryDomain result_domain(const GpPlan *plan, int value) {
+    for (int i = 0; i < plan->pipeline->sink_count; i++)
+        if (plan->sink_values[i] == value && !(plan->device_sinks >> i & 1))
+            return GP_MEMORY_PINNED;
+    return GP_MEMORY_DEVICE;
+}
+
 /* A step writes a result that stays on the device straight into its buffer. An input from the host
  * that a sink wants on the host is its own result. */
 static void choose_storage(GpPlan *plan) {
-    bool stays_on_device = plan->result_domain == GP_MEMORY_DEVICE;
+    bool stays_on_device = result_domain(plan, 0) == GP_MEMORY_DEVICE;
     GpValue *source = gp_plan_value(plan, 0);
     if (reads_in_place(plan) || plan->input_is_on_device)
         source->storage = GP_IN_INPUT;
     if (!plan->input_is_on_device)
         add_buffer(plan, source, GP_MEMORY_PINNED);
     if (source->delivered && (plan->input_is_on_device || stays_on_device))
-        add_buffer(plan, source, plan->result_domain);
+        add_buffer(plan, source, result_domain(plan, 0));
     if (source->delivered && !plan->input_is_on_device && stays_on_device)
         source->storage = GP_IN_BUFFER;
     for (int i = 1; i < (int)plan->values->len; i++) {
         GpValue *value = gp_plan_value(plan, i);
         if (value->delivered)
-            add_buffer(plan, value, plan->result_domain);
-        if (value->delivered && stays_on_device)
+            add_buffer(plan, value, result_domain(plan, i));
+        if (value->delivered && result_domain(plan, i) == GP_MEMORY_DEVICE)
             value->storage = GP_IN_BUFFER;
     }
 }
@@ -171,8 +178,8 @@ static void place_in_arena(GpPlan *plan, size_t start) {
 /* The executor waits for each frame that is measured or may be filtered. */
 static bool can_batch(const GpPlan *plan) {
     bool can = plan->host_bytes <= BATCH_HOST_BYTES / LEAST_LANES && !plan->input_is_on_device &&
-               plan->result_domain == GP_MEMORY_PINNED && plan->pipeline->block.rows == 0 &&
-               plan->analysis_step < 0 && !plan->measurements;
+               !plan->device_sinks && plan->pipeline->block.rows == 0 && plan->analysis_step < 0 &&
+               !plan->measurements;
     for (int i = 0; i < gp_plan_step_count(plan); i++)
         can &= !gp_plan_step(plan, i)->runs || !gp_plan_step(plan, i)->stage->traits.filters;
     return can;

@@ -86,8 +86,7 @@ static GpPlan *make_plan(const GpPlanSetup *setup, const GpTarget *target, bool 
                      .device = setup->device,
                      .launches = g_array_new(FALSE, FALSE, sizeof(GpLaunch)),
                      .operands = g_array_new(FALSE, TRUE, sizeof(GpOperand)),
-                     .result_domain =
-                         setup->results_stay_on_device ? GP_MEMORY_DEVICE : GP_MEMORY_PINNED};
+                     .device_sinks = setup->device_sinks};
     if (!gp_plan_add_steps(plan, frame, error))
         return NULL;
     choose_steps(plan, -1);

@@ -14,6 +14,10 @@
 
 enum { GP_MAX_BATCH = 64 };
 
+/* A bit for each sink. */
+typedef uint64_t GpSinkSet;
+#define GP_ALL_SINKS UINT64_MAX
+
 /* Where a value lies on the device. */
 typedef enum {
     GP_IN_ARENA,  /* at `arena_offset` in the slot's arena, whose room other values reuse */
@@ -120,7 +124,7 @@ typedef struct {
     size_t input_bytes; /* of the frame, that go to the device */
 
     /* What a slot needs. Buffer 0 takes the input, unless that is on the device. */
-    GpMemoryDomain result_domain;
+    GpSinkSet device_sinks;
     size_t arena_bytes, host_scratch_bytes; /* each starts with the tables' row counts */
     size_t counts_offset, counts_bytes;     /* and then has the program's counts */
     int buffer_count;
@@ -146,7 +150,8 @@ typedef struct {
     /* The plan is to run. If a stage has yet to measure the frame, it is then that stage's analysis
      * pass and gives no results. Otherwise it has every step, with stand-ins for such values. */
     bool has_data;
-    bool results_stay_on_device; /* otherwise they go to pinned memory */
+    /* A result stays on the device if only these sinks read it. Others go to pinned memory. */
+    GpSinkSet device_sinks;
 } GpPlanSetup;
 
 GpPlan *gp_plan_new(const GpPlanSetup *setup, const GpFrame *frame, GError **error);

@@ -222,6 +222,7 @@ static bool add_node(GpPlan *plan, int index, GpStage *stage, GError **error) {
             return false;
     }
     stage->config.batch_rank = batch_ranks[0];
+    stage->config.may_feed_state = plan->pipeline->stateful_stage != NULL;
     stage->config.files_vary = node->files_vary;
     stage->config.measurement = measurement_of(plan, index);
     int first = add_step(plan, index, g_steal_pointer(&owned), in, node->inputs, error);

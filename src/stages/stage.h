@@ -91,8 +91,9 @@ typedef struct {
     double nodata[GP_MAX_PORTS];                        /* of each input; NaN for none */
     const GpMeasurement *measurement;                   /* from its analysis pass, or NULL */
     bool is_block;                                      /* in[0] is a block of a strip */
-    bool can_compile; /* otherwise a description is interpreted, which is slow for windows */
-    bool files_vary;  /* its parameter files depend on the frame */
+    bool can_compile;    /* otherwise a description is interpreted, which is slow for windows */
+    bool may_feed_state; /* its pipeline has an ordered stage */
+    bool files_vary;     /* its parameter files depend on the frame */
     size_t kept_first, kept_end; /* the rows of in[0] that are not overlap */
 } GpStageConfig;
 
@@ -237,6 +238,8 @@ struct GpStageType {
     /* Its `enqueue` needs GpWork.frame. Otherwise, unless it is ordered, what it queues for one
      * frame may be replayed for others in place of a call. */
     bool reads_frame;
+    /* Its `complete` only counts and warns, so its results can be used before that call. */
+    bool never_refuses;
 
     /* Checks the options. It must open no file, since a path may still hold placeholders. */
     bool (*declare)(const GpStage *stage, GpStageTraits *traits, GError **error);

@@ -2,9 +2,12 @@
 
 #include "util/text.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Smaller allocations are not checked, since reading the free memory costs more than they do. A
@@ -112,7 +115,8 @@ void *gp_host_allocate(size_t count, size_t size, bool zeroed, const char *purpo
     return memory ? memory : fail_allocation(bytes, purpose, error);
 }
 
-void *gp_host_map(size_t bytes, int fd, GError **error) {
+/* `fd` is a file to share, or -1. */
+static void *map(size_t bytes, int fd, GError **error) {
     static const char purpose[] = "a frame's arrays";
     if (!check_room(bytes, purpose, error))
         return NULL;
@@ -125,6 +129,25 @@ void *gp_host_map(size_t bytes, int fd, GError **error) {
     for (size_t i = 0; i < bytes; i += page)
         ((volatile char *)memory)[i] = 0;
     return memory;
+}
+
+void *gp_host_map(size_t bytes, GError **error) {
+    return map(bytes, -1, error);
+}
+
+/* The mode keeps another user from opening a read-only descriptor again for writing. */
+void *gp_host_map_shared(size_t bytes, int *fd, GError **error) {
+    void *memory = NULL;
+    *fd = memfd_create("gpipe", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*fd < 0 || ftruncate(*fd, (off_t)bytes) != 0 || fchmod(*fd, S_IRUSR) != 0 ||
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+        gp_set_error(error, GP_ERROR_MEMORY, "cannot make shared memory: %s", g_strerror(errno));
+    else if ((memory = map(bytes, *fd, error)))
+        return memory;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    return NULL;
 }
 
 void gp_host_unmap(void *memory, size_t bytes) {

@@ -24,7 +24,10 @@ void *gp_host_allocate(size_t count, size_t size, bool zeroed, const char *purpo
 #define gp_host_new0(type, count, purpose, error)                                                  \
     ((type *)gp_host_allocate(count, sizeof(type), true, purpose, error))
 
-/* Maps `bytes` and touches every page. `fd` is a file to map as shared, or -1 for private
- * memory. */
-void *gp_host_map(size_t bytes, int fd, GError **error);
+/* Maps `bytes` and touches every page. */
+void *gp_host_map(size_t bytes, GError **error);
 void gp_host_unmap(void *memory, size_t bytes);
+
+/* Maps new memory that other processes can map from `fd`. It has no name, so it goes when the last
+ * of them does, and nobody can change its size. */
+void *gp_host_map_shared(size_t bytes, int *fd, GError **error);

@@ -3,9 +3,16 @@
 
 #include "util/error.h"
 
+#include <locale.h>
 #include <pthread.h>
 
-/* Starts `run(data)` on a thread. `name` shows in debuggers and has at most 15 characters. */
+/* Has this thread print and read numbers with a point, whatever a host program has set. It returns
+ * what to restore. */
+locale_t gp_use_c_locale(void);
+void gp_restore_locale(locale_t earlier);
+
+/* Starts `run(data)` on a thread. `name` shows in debuggers and has at most 15 characters. The
+ * thread has the C locale, and leaves the process's signals to the program's own threads. */
 bool gp_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data,
                      GError **error);
 

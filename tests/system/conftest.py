@@ -11,11 +11,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import zmq
-from helpers import PROGRAM, ROOT
+from helpers import LIBRARY, PROGRAM, ROOT
 from service_helpers import TIMEOUT_S, Daemon, Process, write
 
 # Generated code is kept out of the user's cache, and shared by all builds and runs.
 os.environ.setdefault("GPIPE_CACHE_DIR", str(ROOT / "build" / "test-cache"))
+os.environ["GPIPE_LIBRARY"] = LIBRARY
 
 
 def fail_unexpected_skip(report):
@@ -99,6 +100,14 @@ class Gpipe:
 def gpipe(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Gpipe(request.getfixturevalue("device") if "device" in request.fixturenames else "cpu")
+
+
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """For a test that loads libgpipe into a program of its own, such as this one."""
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("only a program with AddressSanitizer can load this libgpipe")
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

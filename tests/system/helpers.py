@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import tifffile
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = str(Path(os.environ.get("GPIPE", ROOT / "build" / "gpipe")).resolve())
+LIBRARY = str(Path(PROGRAM).with_name("libgpipe.so.1"))
 
 
 def assert_close(got, expected, tolerance):
@@ -42,3 +44,9 @@ def tiff_meta(path):
 def files_under(folder):
     """Hidden ones too."""
     return sorted(str(p.relative_to(folder)) for p in Path(folder).rglob("*") if p.is_file())
+
+
+def python_of(page):
+    """A page's Python examples as one script, but for those that need an array library."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
+    return "\n".join(block for block in blocks if not re.search("torch|cupy", block))

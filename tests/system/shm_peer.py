@@ -1,4 +1,4 @@
-"""A producer or subscriber to be killed: `shm_peer.py ROLE ENDPOINT`.
+"""A producer or subscriber to be killed: `shm_peer.py ROLE ENDPOINT MEMORY`.
 
 For each line of its input it forks a worker, and prints that one's process number. It starts many
 times as quickly as a new Python would.
@@ -24,11 +24,14 @@ def pattern(seq):
 
 
 def produce(endpoint, first):
-    sender = Sender(endpoint, shm=True, slots=RING_SLOTS)
+    sender = Sender(endpoint, shm=True, slots=RING_SLOTS, memory=sys.argv[3])
     for seq in range(first, first + 10000):
-        with sender.frame(SHAPE, "float32", seq=seq) as room:
-            for rows in np.array_split(np.arange(SHAPE[0]), 4):
-                room[rows] = pattern(seq)[rows]
+        if sys.argv[3] == "device":
+            sender.send(pattern(seq), seq=seq)
+        else:
+            with sender.frame(SHAPE, "float32", seq=seq) as room:
+                for rows in np.array_split(np.arange(SHAPE[0]), 4):
+                    room[rows] = pattern(seq)[rows]
         if seq == first:
             print(os.getpid(), flush=True)
 
@@ -44,7 +47,7 @@ def subscribe(endpoint, socket):
 
 
 if __name__ == "__main__":
-    role, endpoint = sys.argv[1:]
+    role, endpoint = sys.argv[1:3]
     for line in sys.stdin:
         if os.fork() == 0:
             produce(endpoint, int(line)) if role == "produce" else subscribe(endpoint, role)

@@ -6,8 +6,8 @@ import re
 from helpers import ROOT
 
 # The front of `src/` is left off in includes.
-LAYERS = """cli, daemon, engine, exec, plan, pipeline, stages io, formats wire, codegen, kernels,
-    config, frame, util"""
+LAYERS = """cli, daemon api, engine, exec, plan, pipeline, stages io, formats wire, codegen,
+    kernels, config, frame, util"""
 DEPTH = {name: depth for depth, names in enumerate(LAYERS.split(",")) for name in names.split()}
 
 

@@ -4,10 +4,11 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from helpers import PROGRAM, ROOT, files_under
+from helpers import PROGRAM, ROOT, files_under, python_of
 
 
 def test_the_manual_page_has_every_command_and_stage(gpipe):
@@ -109,3 +110,33 @@ def test_the_program_calls_nothing_that_jansson_2_13_lacks():
     assert "json_object_get" in calls
     with_key_length = r"json_object_(getn|setn|deln|iter_key_len)"  # what 2.14 added
     assert [call for call in calls if re.match(with_key_length, call)] == []
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_pip_installs_the_command_and_the_library(gpipe, way, monkeypatch):
+    if way == "wheel":
+        subprocess.run([ROOT / "dev", "wheel"], check=True)
+        (package,) = (ROOT / "build/wheel").glob("*.whl")
+    else:
+        package = f"git+{ROOT.as_uri()}"
+    monkeypatch.delenv("GPIPE_LIBRARY")
+    subprocess.run([sys.executable, "-m", "venv", "fresh"], check=True)
+    subprocess.run(["fresh/bin/pip", "install", "--quiet", package], check=True)
+    example = ["run", "fresh/share/gpipe/pipelines/sar.yaml", "--device=cpu"]
+    subprocess.run(["fresh/bin/gpipe", *example], check=True)
+    assert files_under("out") == ["quicklook.png", "slc.tif"]
+    shutil.copytree("fresh/share/gpipe", ".", dirs_exist_ok=True)
+    subprocess.run(["fresh/bin/python", "-c", python_of("docs/python.md")], check=True)
+    (library,) = Path("fresh").glob("lib/*/site-packages/gpipe/_native/libgpipe.so.1")
+    outside = re.findall(
+        r"(\w+)\S* => /(?:usr/)?lib", subprocess.check_output(["ldd", library], text=True)
+    )
+    assert way == "git" or set(outside) <= {
+        "libc",
+        "libm",
+        "libmvec",
+        "libresolv",
+        "libgcc_s",
+        "libstdc",
+    }

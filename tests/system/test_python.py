@@ -170,6 +170,10 @@ def test_pip_installs_it_from_a_wheel_and_from_a_git_url(gpipe):
     pip("install", "--target=b", f"git+{Path('repository').resolve().as_uri()}")
     (first,), (second,) = (Path(name).glob("*.dist-info/METADATA") for name in "ab")
     assert first.read_text() == second.read_text()
+    assert not Path("b/bin").exists()  # or it would hide a gpipe that is installed
+    script = [sys.executable, "-c", "import gpipe; gpipe.Pipeline([])"]
+    done = subprocess.run(script, cwd="b", env={"GPIPE_LIBRARY": "/none.so"}, capture_output=True)
+    assert b"It was not built with the package: autoreconf " in done.stderr
     for name in "ab":
         script = "import gpipe; print(gpipe.Sender.__module__, gpipe.__file__)"
         printed = subprocess.check_output([sys.executable, "-c", script], cwd=name, text=True)

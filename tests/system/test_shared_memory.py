@@ -269,8 +269,9 @@ def test_a_producer_learns_what_a_dead_daemon_lost(background):
 
 
 class Victim:
-    def __init__(self, role, where):
+    def __init__(self, role, where, memory):
         command = [sys.executable, "-B", Path(__file__).with_name("shm_peer.py"), role, where]
+        command.append(memory)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
         self.parent, self.lives = subprocess.Popen(command, start_new_session=True, **pipes), 0
 
@@ -291,11 +292,22 @@ class Victim:
 
 
 @pytest.mark.parametrize(("kind", "other"), [("pub", "sub"), ("push", "pull")])
-def test_a_hundred_kills_tear_no_frame_and_leave_nothing(background, device, random, kind, other):
+@pytest.mark.parametrize("memory", ["host", "device"])
+def test_a_hundred_kills_tear_no_frame_and_leave_nothing(
+    background, device, random, kind, other, memory
+):
     into, out = endpoint(), endpoint()
-    pipeline = shared(into, out, DOUBLE, {"queue_bytes": "2M"}, socket=kind, queue_bytes="2M")
+    pipeline = shared(
+        into,
+        out,
+        DOUBLE,
+        {"queue_bytes": "2M", "memory": memory},
+        socket=kind,
+        queue_bytes="2M",
+        memory=memory,
+    )
     daemon = background.serve({"p": pipeline})
-    victims = Victim("produce", into), Victim(other, out)
+    victims = Victim("produce", into, memory), Victim(other, out, memory)
     with ExitStack() as stack:
         for victim in victims:
             stack.callback(victim.close)
@@ -318,4 +330,5 @@ def test_a_hundred_kills_tear_no_frame_and_leave_nothing(background, device, ran
     assert bool(reasons) == (frames["failed"] > 0), daemon.log
     assert [reason for reason in reasons if "ring is gone" not in reason] == []
     wait_until(lambda: shared_mappings(daemon) < 40)
+    wait_until(lambda: 0 < daemon.metric("memory_bytes", "device") < 80 << 20)
     assert "/dev/shm" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()

@@ -48,6 +48,7 @@ const char *scratch_path(const char *name);
 
 #define SUITES(X)                                                                                  \
     X(core)                                                                                        \
+    X(api)                                                                                         \
     X(context)                                                                                     \
     X(block_mean)                                                                                  \
     X(swap_axes)                                                                                   \

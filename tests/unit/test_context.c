@@ -118,7 +118,8 @@ START_TEST(result_pools_are_shared_only_within_a_context) {
     GpContext *openers[] = {first, first, second};
     GpShmResultPool *pools[G_N_ELEMENTS(openers)];
     for (size_t i = 0; i < G_N_ELEMENTS(pools); i++)
-        assert_ok(pools[i] = gp_shm_result_pool_open(openers[i], "pub a", NULL, device, &problem));
+        assert_ok(pools[i] = gp_shm_result_pool_open(openers[i], "pub a", NULL, GP_SHARE_HOST,
+                                                     device, &problem));
     ck_assert_ptr_eq(pools[1], pools[0]);
     ck_assert_ptr_ne(pools[2], pools[0]);
     atomic_bool at_once = true;

@@ -25,13 +25,13 @@ static void open_rig(Rig *rig, const char *text, int slots, bool results_stay_on
     rig->pipeline =
         gp_pipeline_load(rig->context, path, &(GpOverrides){.stages_only = true}, &problem);
     assert_ok(rig->pipeline);
-    rig->executor =
-        gp_executor_new(&(GpExecutorSetup){.pipeline = rig->pipeline,
-                                           .device = device,
-                                           .slots = slots,
-                                           .results_stay_on_device = results_stay_on_device,
-                                           .caller = rig,
-                                           .on_plan = count_plan});
+    rig->executor = gp_executor_new(
+        &(GpExecutorSetup){.pipeline = rig->pipeline,
+                           .device = device,
+                           .slots = slots,
+                           .device_sinks = results_stay_on_device ? GP_ALL_SINKS : 0,
+                           .caller = rig,
+                           .on_plan = count_plan});
 }
 
 static void close_rig(Rig *rig) {

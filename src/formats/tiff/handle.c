@@ -102,19 +102,51 @@ static int close_file(thandle_t file) {
     return 0;
 }
 
-static void set_up_library(void) {
+#if TIFFLIB_VERSION >= 20221213
+G_GNUC_PRINTF(4, 0)
+static int on_error(TIFF *tiff, void *data, const char *module, const char *format, va_list args) {
+    keep_message(module, format, args);
+    return 1;
+}
+
+G_GNUC_PRINTF(4, 0)
+static int on_warning(TIFF *tiff, void *data, const char *module, const char *format,
+                      va_list args) {
+    keep_warning(module, format, args);
+    return 1;
+}
+
+static TIFF *open_file(File *file) {
+    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
+    if (!options)
+        return NULL;
+    TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, NULL);
+    TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, NULL);
+    TIFF *tiff = TIFFClientOpenExt("TIFF", "r", file, read_file, refuse_write, seek_file,
+                                   close_file, file_size, NULL, NULL, options);
+    TIFFOpenOptionsFree(options);
+    return tiff;
+}
+#else
+static void set_handlers(void) {
     TIFFSetErrorHandler(keep_message);
     TIFFSetWarningHandler(keep_warning);
 }
 
-TIFF *gp_tiff_open(int fd, GError **error) {
+/* Before 4.5, libtiff has handlers only for the whole process. */
+static TIFF *open_file(File *file) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_up_library);
+    pthread_once(&once, set_handlers);
+    return TIFFClientOpen("TIFF", "r", file, read_file, refuse_write, seek_file, close_file,
+                          file_size, NULL, NULL);
+}
+#endif
+
+TIFF *gp_tiff_open(int fd, GError **error) {
     gp_tiff_set_error(NULL);
     File *file = g_new0(File, 1);
     file->fd = fd;
-    TIFF *tiff = TIFFClientOpen("TIFF", "r", file, read_file, refuse_write, seek_file, close_file,
-                                file_size, NULL, NULL);
+    TIFF *tiff = open_file(file);
     if (!tiff) {
         g_free(file);
         gp_tiff_set_error(error);

@@ -41,6 +41,18 @@ bool gp_make_token(char token[GP_TOKEN_LENGTH + 1], GError **error) {
     return true;
 }
 
+const char *const gp_shared_memory_names[] = {"host", "device", NULL};
+
+bool gp_request_is_for_device(const json_t *request) {
+    return json_is_true(json_object_get(request, "device"));
+}
+
+json_t *gp_packet_add_device(json_t *packet, const GpDevice *device, size_t bytes) {
+    json_object_update_new(packet,
+                           json_pack("{ss sI}", "gpu", device->uuid, "bytes", (json_int_t)bytes));
+    return packet;
+}
+
 bool gp_fd_channel_send(int connection, json_t *packet, int fd) {
     g_autofree char *text = json_dumps(packet, 0);
     json_decref(packet);

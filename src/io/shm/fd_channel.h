@@ -6,6 +6,7 @@
 #pragma once
 
 #include "frame/frame.h"
+#include "kernels/device_types.h"
 #include "util/log.h"
 
 enum { GP_TOKEN_LENGTH = 32 };
@@ -49,3 +50,17 @@ json_t *gp_fd_channel_receive(int connection, int *fd);
 
 /* Fills `token` with random hexadecimal digits. */
 bool gp_make_token(char token[GP_TOKEN_LENGTH + 1], GError **error);
+
+/* For the option `memory`. */
+typedef enum { GP_SHARE_HOST, GP_SHARE_DEVICE } GpSharedMemory;
+extern const char *const gp_shared_memory_names[];
+
+static inline GpMemoryDomain gp_shared_domain(GpSharedMemory memory) {
+    return memory == GP_SHARE_DEVICE ? GP_MEMORY_DEVICE : GP_MEMORY_PINNED;
+}
+
+/* Whether a request says that its sender can map device memory. */
+bool gp_request_is_for_device(const json_t *request);
+
+/* Adds what a peer needs to map that much of a device's memory, and returns `packet`. */
+json_t *gp_packet_add_device(json_t *packet, const GpDevice *device, size_t bytes);

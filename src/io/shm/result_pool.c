@@ -1,6 +1,5 @@
 #include "io/shm/result_pool.h"
 
-#include "io/shm/fd_channel.h"
 #include "util/thread.h"
 
 /* Posts are limited in number because each buffer holds a file descriptor. */
@@ -25,6 +24,7 @@ struct GpShmResultPool {
     char *destination, *group;
     int users; /* under the lock of the context's list */
     GpDevice *device;
+    GpSharedMemory memory;
     GpShareGroup share_group;
     char token[GP_TOKEN_LENGTH + 1];
     GpFdChannel *channel;
@@ -56,6 +56,16 @@ static void withdraw(GpShmResultPool *pool, Post *post) {
     pthread_cond_broadcast(&pool->withdrawn);
 }
 
+/* A GPU's descriptors all have one inode, so a reader knows its buffers by their serials. */
+static json_t *answer_for(const Post *post) {
+    const GpPooledBuffer *buffer = post ? post->buffer : NULL;
+    if (!buffer || buffer->domain != GP_MEMORY_DEVICE)
+        return json_pack("{sb}", "claimed", post != NULL);
+    return gp_packet_add_device(
+        json_pack("{sb sI}", "claimed", true, "buffer", (json_int_t)buffer->serial), buffer->device,
+        buffer->memory.bytes);
+}
+
 static bool claim(GpShmResultPool *pool, const GpFdClient *client, uint64_t number,
                   GError **error) {
     Reader *reader = client->state;
@@ -64,8 +74,7 @@ static bool claim(GpShmResultPool *pool, const GpFdClient *client, uint64_t numb
                        MOST_CLAIMS);
     GP_LOCKED(&pool->lock);
     Post *post = find(pool->posts, pool->count, number);
-    if (!gp_fd_channel_send(client->fd, json_pack("{sb}", "claimed", post != NULL),
-                            post ? post->buffer->fd : -1))
+    if (!gp_fd_channel_send(client->fd, answer_for(post), post ? post->buffer->fd : -1))
         return false;
     if (!post)
         return true;
@@ -80,6 +89,11 @@ static bool claim(GpShmResultPool *pool, const GpFdClient *client, uint64_t numb
 static bool serve(void *pool, GpFdClient *client, const json_t *request, GError **error) {
     Reader *reader = client->state = client->state ? client->state : g_new0(Reader, 1);
     const json_t *wanted = json_object_get(request, "claim");
+    if (wanted && ((GpShmResultPool *)pool)->memory == GP_SHARE_DEVICE &&
+        !gp_request_is_for_device(request))
+        return gp_fail(error, GP_ERROR_DATA,
+                       "the result is in device memory, which this reader cannot map; use the "
+                       "Python Subscriber, or a sink without memory: device");
     if (json_is_integer(wanted))
         return claim(pool, client, (uint64_t)json_integer_value(wanted), error);
     Post *held = find(reader->claims, reader->count,
@@ -109,13 +123,15 @@ static void free_pool(GpShmResultPool *pool) {
 }
 
 GpShmResultPool *gp_shm_result_pool_open(GpContext *context, const char *destination,
-                                         const char *group, GpDevice *device, GError **error) {
+                                         const char *group, GpSharedMemory memory, GpDevice *device,
+                                         GError **error) {
     static const GpFdChannelHandlers handlers = {serve, .on_disconnect = on_disconnect};
     GpOpenList *pools = &context->result_pools;
     GP_LOCKED(&pools->lock);
     for (const GList *link = pools->items; link; link = link->next) {
         GpShmResultPool *pool = link->data;
-        if (strcmp(pool->destination, destination) == 0 && g_strcmp0(pool->group, group) == 0) {
+        if (strcmp(pool->destination, destination) == 0 && g_strcmp0(pool->group, group) == 0 &&
+            pool->memory == memory) {
             pool->users++;
             return pool;
         }
@@ -126,6 +142,7 @@ GpShmResultPool *gp_shm_result_pool_open(GpContext *context, const char *destina
                               .group = g_strdup(group),
                               .users = 1,
                               .device = device,
+                              .memory = memory,
                               .share_group = gp_share_group_new(device),
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .withdrawn = PTHREAD_COND_INITIALIZER};
@@ -165,16 +182,34 @@ GpShareGroup gp_shm_result_pool_share_group(const GpShmResultPool *pool) {
     return pool->share_group;
 }
 
+static bool copy_result(const GpFrame *frame, GpPooledBuffer *to, GError **error) {
+    const GpBackend *backend = to->device->backend;
+    size_t bytes = gp_layout_bytes(&frame->layout);
+    if (to->domain != GP_MEMORY_DEVICE)
+        return memcpy(to->memory.data, frame->buffer.data, bytes);
+    if (frame->buffer.domain != GP_MEMORY_DEVICE)
+        return backend->store(to->device, to->memory.data, frame->buffer.data, bytes, error);
+    GpStream *stream = backend->new_stream(to->device, error);
+    if (!stream)
+        return false;
+    bool ok =
+        backend->copy(stream, to->memory.data, frame->buffer.data, bytes, GP_ON_DEVICE, error) &&
+        backend->finish(stream, error);
+    backend->free_stream(stream);
+    return ok;
+}
+
 static GpPooledBuffer *shared_buffer_for(const GpShmResultPool *pool, const GpFrame *frame,
                                          GError **error) {
     GpPooledBuffer *buffer =
         gp_buffer_pool_find(pool->device, frame->buffer.data, pool->share_group);
     if (buffer)
         return buffer;
-    size_t bytes = gp_layout_bytes(&frame->layout);
     if (pool->device->backend->bind(pool->device, error) &&
-        (buffer = gp_buffer_pool_take_pinned(pool->device, bytes, pool->share_group, error)))
-        memcpy(buffer->memory.data, frame->buffer.data, bytes);
+        (buffer = gp_buffer_pool_take(pool->device, gp_shared_domain(pool->memory),
+                                      gp_layout_bytes(&frame->layout), pool->share_group, error)) &&
+        !copy_result(frame, buffer, error))
+        gp_unref((GpRefCount *)g_steal_pointer(&buffer));
     return buffer;
 }
 

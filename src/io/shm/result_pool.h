@@ -6,15 +6,17 @@
  * Thread-safe. Claims and releases are served on the channel's thread. */
 #pragma once
 
-#include "frame/frame.h"
+#include "io/shm/fd_channel.h"
 #include "kernels/buffer_pool.h"
 #include "util/context.h"
 
 typedef struct GpShmResultPool GpShmResultPool;
 
-/* Sinks with the same `destination` and `group` share one pool, so it lasts through a reload. */
+/* Sinks with the same `destination`, `group` and `memory` share one pool, so it lasts through a
+ * reload. */
 GpShmResultPool *gp_shm_result_pool_open(GpContext *context, const char *destination,
-                                         const char *group, GpDevice *device, GError **error);
+                                         const char *group, GpSharedMemory memory, GpDevice *device,
+                                         GError **error);
 
 /* The last user waits for as long as readers keep claiming posts, or until `is_urgent` is set. */
 void gp_shm_result_pool_close(GpShmResultPool *pool, const _Atomic bool *is_urgent);

@@ -1,6 +1,5 @@
 #include "io/shm/rings.h"
 
-#include "io/shm/fd_channel.h"
 #include "util/text.h"
 #include "util/thread.h"
 
@@ -18,6 +17,7 @@ typedef struct {
     GpRefCount owner; /* one reference for the list, and one for each lease */
     GpDevice *device;
     GpFdClient *producer;
+    GpMemoryDomain domain;
     GpAllocation memory;
     size_t slots, slot_bytes;
     _Atomic uint64_t leased; /* a bit for each slot */
@@ -34,15 +34,16 @@ typedef struct {
 struct GpRings {
     GpDevice *device;
     GpFdChannel *channel;
-    size_t most_bytes, bytes;
-    pthread_mutex_t lock; /* only the channel's thread changes the list */
+    GpSharedMemory memory;
+    size_t most_bytes, bytes; /* of the rings' slots */
+    pthread_mutex_t lock;     /* only the channel's thread changes the list */
     GList *list;
 };
 
 static void free_ring(GpRefCount *owner) {
     Ring *ring = (Ring *)owner;
     if (ring->device->backend->bind(ring->device, NULL))
-        gp_pinned_release(ring->device, &ring->memory);
+        gp_memory_release(ring->device, ring->domain, &ring->memory);
     gp_unref(&ring->producer->owner);
     g_free(ring);
 }
@@ -53,7 +54,7 @@ static Ring *remove_abandoned(GpRings *rings, gint64 left_before_us) {
         Ring *ring = link->data;
         if (ring->left_us && ring->left_us <= left_before_us && gp_other_refs(&ring->owner) == 0) {
             rings->list = g_list_delete_link(rings->list, link);
-            rings->bytes -= ring->memory.bytes;
+            rings->bytes -= ring->slots * ring->slot_bytes;
             return ring;
         }
     }
@@ -90,24 +91,31 @@ static bool size_ring(GpRings *rings, const json_t *request, Ring *ring, GError 
 
 static bool serve(void *data, GpFdClient *client, const json_t *request, GError **error) {
     GpRings *rings = data;
-    Ring made = {{1, free_ring}, rings->device, .producer = client};
+    bool is_on_device = gp_request_is_for_device(request);
+    Ring made = {{1, free_ring},
+                 rings->device,
+                 client,
+                 .domain = is_on_device ? GP_MEMORY_DEVICE : GP_MEMORY_PINNED};
     int fd = -1;
+    if (is_on_device && rings->memory != GP_SHARE_DEVICE)
+        return gp_fail(error, GP_ERROR_DATA, "the source needs memory: device");
     if (client->state)
         return gp_fail(error, GP_ERROR_DATA, "a connection has one ring; open another");
     if (!size_ring(rings, request, &made, error) || !gp_make_token(made.token, error) ||
         !rings->device->backend->bind(rings->device, error) ||
-        !gp_shared_reserve(rings->device, &made.memory, made.slots * made.slot_bytes, &fd, error))
+        !gp_shared_reserve(rings->device, made.domain, &made.memory, made.slots * made.slot_bytes,
+                           &fd, error))
         return false;
     gp_ref(&client->owner);
     client->state = g_memdup2(&made, sizeof made);
     GP_LOCKED(&rings->lock);
     rings->list = g_list_prepend(rings->list, client->state);
-    rings->bytes += made.memory.bytes;
-    bool sent = gp_fd_channel_send(client->fd,
-                                   json_pack("{ss sI sI}", "ring", made.token, "slots",
-                                             (json_int_t)made.slots, "slot_bytes",
-                                             (json_int_t)made.slot_bytes),
-                                   fd);
+    rings->bytes += made.slots * made.slot_bytes;
+    json_t *grant = json_pack("{ss sI sI}", "ring", made.token, "slots", (json_int_t)made.slots,
+                              "slot_bytes", (json_int_t)made.slot_bytes);
+    if (is_on_device)
+        gp_packet_add_device(grant, made.device, made.memory.bytes);
+    bool sent = gp_fd_channel_send(client->fd, grant, fd);
     close(fd);
     return sent;
 }
@@ -131,11 +139,12 @@ static char *channel_name(const char *endpoint) {
 }
 
 GpRings *gp_rings_open(const GpLog *log, const char *endpoint, const char *group, size_t most_bytes,
-                       GpDevice *device, GError **error) {
+                       GpSharedMemory memory, GpDevice *device, GError **error) {
     static const GpFdChannelHandlers handlers = {serve, on_disconnect, cleanup};
     g_autofree char *name = channel_name(endpoint);
     g_autofree GpRings *rings = g_new(GpRings, 1);
-    *rings = (GpRings){device, .most_bytes = most_bytes, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *rings = (GpRings){device, .memory = memory, .most_bytes = most_bytes,
+                       .lock = PTHREAD_MUTEX_INITIALIZER};
     rings->channel = gp_fd_channel_open(log, name, group, &handlers, rings, error);
     return rings->channel ? g_steal_pointer(&rings) : NULL;
 }
@@ -180,7 +189,8 @@ bool gp_rings_take(GpRings *rings, const json_t *descriptor, GpFrame *frame, GEr
     frame->buffer =
         (GpBufferRef){.data = (char *)ring->memory.data + slot * ring->slot_bytes,
                       .owner = g_memdup2(&(Lease){{1, end_lease}, ring, (int)slot}, sizeof(Lease)),
-                      .domain = GP_MEMORY_PINNED};
+                      .domain = ring->domain,
+                      .device = ring->device};
     return bytes <= ring->slot_bytes ||
            gp_fail(error, GP_ERROR_DATA,
                    "the frame has %zu bytes and its slot %zu; the dtype or the shape is wrong",

@@ -19,6 +19,7 @@ typedef struct {
     char *topic;
     int64_t wait_for;
     bool shm;
+    GpSharedMemory memory;
     char *shm_group;
 } Options;
 
@@ -42,6 +43,8 @@ static const GpOption options[] = {
      .help = "For `pub`: hold the first frame until this many subscriptions match."},
     {GP_OPTION(Options, shm, BOOL), .fallback = "false",
      .help = "Send only headers, and leave results in shared memory for processes on this host."},
+    {GP_OPTION(Options, memory, CHOICE), .fallback = "host", .choices = gp_shared_memory_names,
+     .help = "With `shm`: where the results are left. `device` saves the download."},
     {GP_OPTION(Options, shm_group, TEXT),
      .help = "Its members may attach, as gpipe's own user and root always can."},
     GP_SINK_QUEUE_OPTIONS,
@@ -68,7 +71,7 @@ static bool check(const void *parsed, const GpLayout *layout, GError **error) {
         !(is_samples && types[given->socket] == ZMQ_XPUB))
         return gp_fail(error, GP_ERROR_CONFIG, "%s has no topics on this socket; leave it out",
                        gp_sink_wire_formats[given->format]);
-    if (given->shm ? given->format != GP_GPIPE : given->shm_group != NULL)
+    if (given->shm ? given->format != GP_GPIPE : given->shm_group || given->memory)
         return gp_fail(error, GP_ERROR_CONFIG, "shared memory needs shm: true and format: gpipe");
     if (given->wait_for > 0 && types[given->socket] != ZMQ_XPUB)
         return gp_fail(error, GP_ERROR_CONFIG,
@@ -128,12 +131,15 @@ static GpSink *open_sink(const void *parsed, const GpIoSetup *setup, GError **er
                       .name = g_strdup(setup->pipeline_name),
                       .sender = sender};
     g_autofree char *where = destination(given);
-    if (given->shm && !(sink->pool = gp_shm_result_pool_open(
-                            setup->context, where, given->shm_group, setup->device, error))) {
+    if (given->shm &&
+        !(sink->pool = gp_shm_result_pool_open(setup->context, where, given->shm_group,
+                                               given->memory, setup->device, error))) {
         close_sink(&sink->base);
         return NULL;
     }
-    sink->base.share_group = sink->pool ? gp_shm_result_pool_share_group(sink->pool) : GP_PRIVATE;
+    if (sink->pool)
+        sink->base.sharing = (GpSharing){gp_shm_result_pool_share_group(sink->pool),
+                                         given->memory == GP_SHARE_DEVICE};
     return &sink->base;
 }
 

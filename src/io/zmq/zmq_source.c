@@ -25,6 +25,7 @@ typedef struct {
     GpColorOrder color_order;
     char *topic;
     bool shm;
+    GpSharedMemory memory;
     char *shm_group;
     size_t shm_bytes;
     size_t max_frame_bytes;
@@ -45,6 +46,8 @@ static const GpOption options[] = {
     {GP_OPTION(Options, max_frame_bytes, BYTES), .fallback = "1G", .help = "A larger frame fails."},
     {GP_OPTION(Options, shm, BOOL), .fallback = "false",
      .help = "Also take frames in shared memory, from processes on this host."},
+    {GP_OPTION(Options, memory, CHOICE), .fallback = "host", .choices = gp_shared_memory_names,
+     .help = "With `shm`: `device` also lets producers write their frames into device memory."},
     {GP_OPTION(Options, shm_group, TEXT),
      .help = "Its members may attach, as gpipe's own user and root always can."},
     {GP_OPTION(Options, shm_bytes, BYTES), .fallback = "2G",
@@ -86,8 +89,11 @@ static bool check(const void *parsed, GError **error) {
         return gp_fail(error, GP_ERROR_CONFIG,
                        "a source's topic needs socket: sub, and has up to %d bytes",
                        GP_MAX_TOPIC_BYTES);
-    if (given->shm ? given->format != GP_GPIPE : given->shm_group != NULL)
+    if (given->shm ? given->format != GP_GPIPE : given->shm_group || given->memory)
         return gp_fail(error, GP_ERROR_CONFIG, "shared memory needs shm: true and format: gpipe");
+    if (given->memory == GP_SHARE_DEVICE && given->defaults.block.rows > 0)
+        return gp_fail(error, GP_ERROR_CONFIG,
+                       "strips are cut into blocks on the host; leave out block or memory");
     GpReceiving settings = settings_for(given, NULL);
     return gp_address_check(&given->address, error) &&
            gp_fd_channel_check_group(given->shm_group, error) &&
@@ -185,7 +191,7 @@ static bool can_adopt(GpSource *base, const void *parsed) {
     const GpReceiver *receiver = ((ZmqSource *)base)->receiver;
     const Options *given = parsed, *own = ((ZmqSource *)base)->options;
     return given->shm == own->shm && g_strcmp0(given->shm_group, own->shm_group) == 0 &&
-           given->shm_bytes == own->shm_bytes &&
+           given->shm_bytes == own->shm_bytes && given->memory == own->memory &&
            gp_socket_matches(gp_receiver_socket(receiver), &given->address,
                              gp_receiver_socket_types[given->socket]) &&
            gp_receiver_can_take(receiver, given->max_frame_bytes);
@@ -222,7 +228,7 @@ static GpSource *open_source(const void *parsed, const GpIoSetup *setup, GError 
     bool hosts_rings = given->shm && given->address.bind;
     if (hosts_rings)
         source->rings = gp_rings_open(&setup->context->log, given->address.bind, given->shm_group,
-                                      given->shm_bytes, setup->device, error);
+                                      given->shm_bytes, given->memory, setup->device, error);
     adopt(&source->base, parsed);
     if ((source->rings || !hosts_rings) &&
         gp_thread_start(&source->thread, "gpipe-receive", receive, source, error))
@@ -286,7 +292,7 @@ static bool read_rows(GpSource *base, const GpLayout *layout, GpRowRange range, 
 
 static GpBufferRef get_buffer(GpSource *base) {
     GpBufferRef *announced = &((ZmqSource *)base)->announced.buffer, taken = {0};
-    if (announced->domain == GP_MEMORY_PINNED)
+    if (announced->domain != GP_MEMORY_HOST)
         taken = *announced, *announced = (GpBufferRef){0};
     return taken;
 }

@@ -260,6 +260,7 @@ const GpStageType gp_deconvolve_stage = {
     .shape = lay_out,
     .prepare = prepare,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
     .clear = clear,
 };

@@ -66,5 +66,6 @@ const GpStageType gp_convert_stage = {
     .shape = lay_out,
     .tag = tag,
     .describe = describe,
+    .never_refuses = true,
     .complete = gp_complete_conversion,
 };

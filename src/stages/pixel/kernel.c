@@ -345,6 +345,7 @@ const GpStageType gp_kernel_stage = {
     .shape = lay_out,
     .tag = tag,
     .describe = describe,
+    .never_refuses = true,
     .complete = gp_complete_conversion,
     .clear = clear,
 };

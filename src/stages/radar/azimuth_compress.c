@@ -212,6 +212,7 @@ const GpStageType gp_azimuth_compress_stage = {
     .tag = tag,
     .prepare = prepare,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
     .clear = clear,
 };

@@ -201,6 +201,7 @@ const GpStageType gp_backproject_stage = {
     .tag = tag,
     .prepare = prepare,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
     .clear = clear,
 };

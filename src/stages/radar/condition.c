@@ -164,5 +164,6 @@ const GpStageType gp_condition_stage = {
     .prepare = prepare,
     .reads_frame = true,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
 };

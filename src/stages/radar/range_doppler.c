@@ -165,6 +165,7 @@ const GpStageType gp_range_doppler_stage = {
     .tag = tag,
     .prepare = prepare,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
     .clear = clear,
 };

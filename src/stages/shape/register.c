@@ -307,6 +307,7 @@ const GpStageType gp_register_stage = {
     .tag = tag,
     .prepare = prepare,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
     .clear = clear,
     .clear_state = clear_state,

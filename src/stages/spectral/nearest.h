@@ -34,7 +34,7 @@ typedef struct {
 /* All but `shape`. */
 #define GP_NEAREST_CALLBACKS                                                                       \
     .load = gp_nearest_load, .tag = gp_nearest_tag, .prepare = gp_nearest_prepare,                 \
-    .enqueue = gp_nearest_enqueue, .complete = gp_nearest_complete, .clear = gp_nearest_clear
+    .enqueue = gp_nearest_enqueue, .never_refuses = true, .complete = gp_nearest_complete, .clear = gp_nearest_clear
 // clang-format on
 
 bool gp_nearest_load(const GpStage *stage, GError **error);

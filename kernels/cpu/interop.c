@@ -1,0 +1,43 @@
+#include "kernels/cpu/cpu.h"
+#include "util/host_memory.h"
+
+void *cpu_save_binding(void) {
+    return NULL;
+}
+
+void cpu_restore_binding(void *saved) {}
+
+void *cpu_native_stream(GpStream *stream) {
+    return NULL;
+}
+
+bool cpu_record_native(void *stream, GpEvent *event, uint64_t *id, GError **error) {
+    *id = (uintptr_t)stream;
+    return true;
+}
+
+/* The caller's code is the stream, so it must wait now. */
+bool cpu_wait_native(void *stream, GpEvent *event, GError **error) {
+    cpu_await_event(event);
+    return true;
+}
+
+bool cpu_finish_native(GError **error) {
+    return true;
+}
+
+bool cpu_check_memory(GpDevice *device, const void *memory, GError **error) {
+    return true;
+}
+
+void cpu_stop_working(GpDevice *device) {
+    g_clear_pointer(&((CpuDevice *)device)->pool, gp_thread_pool_free);
+}
+
+void *cpu_allocate_shared(GpDevice *device, size_t bytes, int *fd, GError **error) {
+    return gp_host_map_shared(bytes, fd, error);
+}
+
+void cpu_release_shared(GpDevice *device, void *memory, size_t bytes) {
+    gp_host_unmap(memory, bytes);
+}
