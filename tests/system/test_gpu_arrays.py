@@ -28,7 +28,9 @@ class CuPy:
             cupy.ndarray,
         )
         self.new_stream = lambda: cupy.cuda.Stream(non_blocking=True)
-        code = 'extern "C" __global__ void spin() { long long t = clock64(); while (clock64() - t < 40000000) {} }'
+        code = """extern "C" __global__ void spin() {
+            for (long long start = clock64(); clock64() - start < 40000000;) {}
+        }"""
         self.spin = cupy.RawKernel(code, "spin")
 
     def delayed(self, array):

@@ -22,12 +22,14 @@ LAYOUTS = {
     ),
     "options": (
         72,
-        "struct_size 0 path 8 yaml 16 device 24 set 32 outputs 40 warn 48 should_stop 56 user_data 64",
+        """struct_size 0 path 8 yaml 16 device 24 set 32 outputs 40 warn 48 should_stop 56
+        user_data 64""",
     ),
     "array": (112, "struct_size 0 layout 8 data 96 nodata 104"),
     "option": (
         72,
-        "struct_size 0 name 8 help 16 type 24 required 28 offset 32 default_value 40 min 48 max 56 choices 64",
+        """struct_size 0 name 8 help 16 type 24 required 28 offset 32 default_value 40 min 48
+        max 56 choices 64""",
     ),
     "port": (32, "struct_size 0 name 8 axes 16 flags 24"),
     "setup": (
@@ -49,7 +51,8 @@ LAYOUTS = {
     "host": (24, "struct_size 0 version 8 message 16"),
 }
 
-CONSTANTS = """ERROR_CONFIG 1 ERROR_DATA 2 ERROR_MEMORY 3 ERROR_DEVICE 4 ERROR_SYSTEM 5 UINT8 1 INT8 2
+CONSTANTS = """ERROR_CONFIG 1 ERROR_DATA 2 ERROR_MEMORY 3 ERROR_DEVICE 4 ERROR_SYSTEM 5 UINT8 1
+    INT8 2
     UINT16 3 INT16 4 UINT32 5 INT32 6 UINT64 7 INT64 8 FLOAT16 9 FLOAT32 10 FLOAT64 11 CINT8 12
     CINT16 13 COMPLEX64 14 COMPLEX128 15 MAX_AXES 8 HOST 0 CUDA 1 PLUGIN_VERSION 1 MESSAGE_BYTES 256
     OPTION_BOOL 1 OPTION_INTEGER 2 OPTION_REAL 3 OPTION_CHOICE 4 OPTION_TEXT 5 OPTION_PATH 6
@@ -119,7 +122,8 @@ def settings():
 
 own = ctypes.CDLL(os.environ["GPIPE_LIBRARY"])
 tiff = blas = own
-tiff.TIFFSetErrorHandler.restype, tiff.TIFFSetErrorHandler.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+tiff.TIFFSetErrorHandler.restype = ctypes.c_void_p
+tiff.TIFFSetErrorHandler.argtypes = [ctypes.c_void_p]
 blas.openblas_set_num_threads(2)
 locale.setlocale(locale.LC_NUMERIC, "commas")
 before = settings()
