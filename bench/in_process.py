@@ -60,7 +60,7 @@ def time_jobs(gpipe: Path, words: list[str]) -> None:
     print(torch.cuda.get_device_name(), HEADING, sep="\n")
     wait = cupy.cuda.runtime.deviceSynchronize
     for name, make in JOBS.items():
-        if not (any(word in name for word in words) if words else ":" not in name):
+        if not any(word in name for word in words or [""]):
             continue
         job = make(0)
         expected = job.run(gpipe, "cuda", FOLDER)

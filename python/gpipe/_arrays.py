@@ -80,7 +80,10 @@ class _CuPy(Library):
         return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
     def from_gpu(self, described: NDArray[Any], gpu: int) -> Any:
-        return self._cupy.from_dlpack(_dlpack.DeviceArray(described, gpu))
+        """Its `from_dlpack` takes longer than a small job, so this does what that would."""
+        cuda, address = self._cupy.cuda, described.__array_interface__["data"][0]
+        memory = cuda.UnownedMemory(address, described.nbytes, described, gpu)
+        return self._cupy.ndarray(described.shape, described.dtype, cuda.MemoryPointer(memory, 0))
 
 
 class _PyTorch(Library):

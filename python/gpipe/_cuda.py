@@ -3,8 +3,7 @@
 import ctypes
 import functools
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_uint64, c_void_p
 
 from ._message import Error
@@ -49,24 +48,28 @@ def _primary_context(gpu: int) -> c_void_p:
     return context
 
 
-@contextmanager
-def _on(gpu: int) -> Iterator[None]:
-    _call("cuCtxPushCurrent_v2", _primary_context(gpu))
-    try:
-        yield
-    finally:
+class _On:
+    """Makes a GPU the current one within a `with` block."""
+
+    def __init__(self, gpu: int) -> None:
+        self._context = _primary_context(gpu)
+
+    def __enter__(self) -> None:
+        _call("cuCtxPushCurrent_v2", self._context)
+
+    def __exit__(self, *exception: object) -> None:
         _call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
 def synchronize(gpu: int) -> None:
     """Waits for all that this process has queued there, on any stream."""
-    with _on(gpu):
+    with _On(gpu):
         _call("cuCtxSynchronize")
 
 
 def copy(gpu: int, to: int, source: int, nbytes: int) -> None:
     """Between any kinds of memory, after all that has been queued."""
-    with _on(gpu):
+    with _On(gpu):
         _call("cuCtxSynchronize")
         _call("cuMemcpy", c_uint64(to), c_uint64(source), c_uint64(nbytes))
         _call("cuCtxSynchronize")
@@ -87,7 +90,7 @@ class Mapping:
         self.gpu = gpu = find_gpu(uuid)
         handle, address, size, zero = c_uint64(), c_uint64(), c_uint64(nbytes), c_uint64()
         access = (c_int * 3)(_ON_DEVICE, gpu, _READ_AND_WRITE if writable else _READ)
-        with _on(gpu):
+        with _On(gpu):
             fd = c_void_p(descriptor)
             _call("cuMemImportFromShareableHandle", byref(handle), fd, _POSIX_FILE_DESCRIPTOR)
             try:

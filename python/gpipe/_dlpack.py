@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,17 @@ _BOOL = 6
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_Device = ctypes.c_int64
+_Device, _Tensor = ctypes.c_int64, ctypes.c_char * TENSOR.size
+_Sizes = ctypes.c_char * 1024
 
 
 def read(capsule: object) -> tuple[int, int, bytes, bytes, bytes]:
     """The address, the GPU, and the packed type, shape and strides. Keep the capsule meanwhile."""
-    tensor = ctypes.string_at(_pointer_of(capsule, b"dltensor"), TENSOR.size)
-    data, _, gpu, rank, dtype, shape, strides, offset = TENSOR.unpack(tensor)
-    return (
-        data + offset,
-        gpu,
-        dtype,
-        ctypes.string_at(shape, 8 * rank),
-        ctypes.string_at(strides, 8 * rank) if strides else b"",
-    )
+    tensor = _Tensor.from_address(_pointer_of(capsule, b"dltensor"))
+    data, _, gpu, rank, dtype, shape, strides, offset = TENSOR.unpack_from(tensor)
+    sizes: Any = _Sizes.from_address(shape)[: 8 * rank] if rank else b""
+    steps: Any = _Sizes.from_address(strides)[: 8 * rank] if strides else b""
+    return data + offset, gpu, dtype, sizes, steps
 
 
 def unpack(dtype: bytes, shape: bytes, strides: bytes) -> tuple[str, list[int], list[int]]:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 # A smaller result on the host is copied, so that keeping many keeps no pinned page for each.
 _SMALL_BYTES = 1 << 16
+_Frame = ctypes.c_char * FRAME.size
 _QUICK_S = 0.05
 _MOST_QUICK_CALLS = 16
 
@@ -102,7 +103,7 @@ class Job:
         frame = handle.calls.gpipe_job_result(self._results.pointer, output)
         if not frame:
             return None
-        _, layout, data, _, memory, _, seq, text = FRAME.unpack(ctypes.string_at(frame, FRAME.size))
+        _, layout, data, _, memory, _, seq, text = FRAME.unpack_from(_Frame.from_address(frame))
         shape, typestr, dtype, axes = _unpack_layout(layout)
         array: Any = _dlpack.view(data, shape, typestr, self._results)
         needs_meta = text and (with_details or self._is_masked)

@@ -15,6 +15,7 @@ _MONITOR = "inproc://monitor"
 _OPENED = zmq.EVENT_CONNECTED | zmq.EVENT_ACCEPTED
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _HANDSHAKES = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | _REFUSED
+_READABLE = int(zmq.POLLIN)
 _PAUSE_S = 0.004
 # A CURVE server hangs up without a word on a client that has the wrong server key. A server that is
 # just stopping does that too, but not this many times in a row. A client without keys may be hung
@@ -47,6 +48,8 @@ class Link:
 
     def wait(self, event: int, deadline: Deadline) -> None:
         """Polls the socket for `event`, and raises Error if the peer refuses its keys."""
+        if int(self._socket.get(zmq.EVENTS)) & int(event):  # this is much quicker than a poll
+            return
         while not self._socket.poll(round(deadline.left(0.05) * 1000), event):
             self._check()
             deadline.check(self._hint())
@@ -79,7 +82,7 @@ class Link:
         return "; it hangs up during the handshake, so check the keys" if is_shut_out else ""
 
     def _read_events(self) -> None:
-        while self._events.poll(0):
+        while int(self._events.get(zmq.EVENTS)) & _READABLE:
             event, value = struct.unpack("=Hi", self._events.recv_multipart()[0])
             if event & _OPENED:
                 self._descriptors.add(value)

@@ -1,5 +1,6 @@
 """Frames, and their headers and payloads."""
 
+import functools
 import json
 import math
 import operator
@@ -66,6 +67,11 @@ class End:
     """How many were lost after the last that arrived."""
 
 
+@functools.cache
+def _stored_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(_PAIRS.get(name, name)).newbyteorder("<")
+
+
 @dataclass(frozen=True)
 class Layout:
     """A frame's type and shape, as a header states them."""
@@ -75,7 +81,7 @@ class Layout:
 
     @classmethod
     def of(cls, dtype: DTypeLike, shape: Sequence[int]) -> "Layout":
-        name = dtype if isinstance(dtype, str) and dtype in _PAIRS else np.dtype(dtype).name
+        name = dtype if isinstance(dtype, str) and dtype in _NAMES else np.dtype(dtype).name
         name = "uint8" if name == "bool" else name
         sizes = tuple(map(operator.index, shape))
         if name not in _NAMES:
@@ -93,7 +99,7 @@ class Layout:
 
     @property
     def stored_dtype(self) -> np.dtype[Any]:
-        return np.dtype(_PAIRS.get(self.dtype, self.dtype)).newbyteorder("<")
+        return _stored_dtype(self.dtype)
 
     @property
     def stored_shape(self) -> tuple[int, ...]:

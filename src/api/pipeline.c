@@ -266,8 +266,9 @@ static gpipe_job *track_job(gpipe_pipeline *self, gpipe_job *job, GpJob *started
         take_results(job);
         job->is_ready = true;
     }
-    if (gp_job_plan(started)->arena_bytes > LARGE_ARENA_BYTES)
-        retire_down_to(self, 1);
+    /* Freeing a slot for the next frame takes no time from the GPU now. */
+    retire_down_to(
+        self, gp_job_plan(started)->arena_bytes > LARGE_ARENA_BYTES ? 1 : GP_DEFAULT_SLOTS - 1);
     return job;
 }
 

@@ -238,7 +238,8 @@ struct GpStageType {
     /* Its `enqueue` needs GpWork.frame. Otherwise, unless it is ordered, what it queues for one
      * frame may be replayed for others in place of a call. */
     bool reads_frame;
-    /* Its `complete` only counts and warns, so its results can be used before that call. */
+    /* Its `complete` fails only over a table that is wanted. So without one, its results can be
+     * used before that call. */
     bool never_refuses;
 
     /* Checks the options. It must open no file, since a path may still hold placeholders. */

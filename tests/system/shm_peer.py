@@ -5,6 +5,7 @@ times as quickly as a new Python would.
 """
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def produce(endpoint, first):
                     room[rows] = pattern(seq)[rows]
         if seq == first:
             print(os.getpid(), flush=True)
+    signal.pause()
 
 
 def subscribe(endpoint, socket):

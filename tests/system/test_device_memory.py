@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import zmq
 from gpipe import DeviceArray, Error, Sender, Subscriber
 from helpers import noise
 from service_helpers import TIMEOUT_S, endpoint, relay, wait_until, write
@@ -91,6 +92,36 @@ def test_a_subscriber_can_hold_sixteen_and_loses_none(background, device):
         held = [np.array(frame.array) for frame in held]
         assert [*held, *(np.array(frame.array) for frame in results)] == list(range(20))
     run.wait()
+
+
+def test_results_that_were_announced_ahead_reach_the_next_consumers_in_order(background, device):
+    into, out = endpoint(), endpoint()
+    run = background.run(relay({"bind": into}, {"bind": out, **SHARED}))
+    with Sender(into) as sender:
+        for i in range(40):
+            sender.send([i])
+        sender.end()
+    got = []
+    for _ in range(8):
+        with Subscriber(out, socket="pull", **WAIT) as results:
+            got += [np.array(results.receive().array) for _ in range(5)]
+            if len(got) == 40:
+                assert list(results) == []
+    assert got == list(range(40))
+    run.wait()
+
+
+def test_results_that_nobody_claims_are_counted_as_lost(background, peer):
+    into, out = endpoint(), endpoint()
+    daemon = background.serve({"p": relay({"bind": into}, {"bind": out, **SHARED})}, drain_s=0.2)
+    stalled = peer(zmq.PULL, out)
+    with Sender(into) as sender:
+        for i in range(9):
+            sender.send([i])
+    stalled.recv()
+    daemon.wait_for(pending=9)
+    daemon.stop(1)
+    assert daemon.final_counts() == {"in": 9, "out": 0, "dropped": 0, "failed": 9}
 
 
 def test_a_reload_can_move_results_off_the_device(background, device):

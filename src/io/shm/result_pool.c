@@ -11,6 +11,7 @@ typedef struct {
     uint64_t number;
     GpPooledBuffer *buffer;
     int64_t claims, readers;
+    uint64_t follows; /* the post that must be claimed first, or 0 */
 } Post;
 
 /* The posts that one client has claimed and not released. */
@@ -74,6 +75,8 @@ static bool claim(GpShmResultPool *pool, const GpFdClient *client, uint64_t numb
                        MOST_CLAIMS);
     GP_LOCKED(&pool->lock);
     Post *post = find(pool->posts, pool->count, number);
+    if (post && find(pool->posts, pool->count, post->follows))
+        post = NULL;
     if (!gp_fd_channel_send(client->fd, answer_for(post), post ? post->buffer->fd : -1))
         return false;
     if (!post)
@@ -241,11 +244,18 @@ void gp_shm_result_pool_expect(GpShmResultPool *pool, uint64_t number, int64_t r
         withdraw(pool, post);
 }
 
+void gp_shm_result_pool_order(GpShmResultPool *pool, uint64_t earlier, uint64_t later) {
+    GP_LOCKED(&pool->lock);
+    Post *post = find(pool->posts, pool->count, later);
+    if (post)
+        post->follows = earlier;
+}
+
 bool gp_shm_result_pool_await(GpShmResultPool *pool, uint64_t post, int milliseconds) {
     gint64 due_us = g_get_monotonic_time() + milliseconds * 1000L;
     GP_LOCKED(&pool->lock);
     while (find(pool->posts, pool->count, post))
-        if (!gp_wait_until(&pool->withdrawn, &pool->lock, due_us))
+        if (milliseconds == 0 || !gp_wait_until(&pool->withdrawn, &pool->lock, due_us))
             return false;
     return true;
 }

@@ -35,6 +35,9 @@ char *gp_shm_result_pool_describe(const GpShmResultPool *pool, uint64_t post);
 /* Has `post` removed as soon as `readers` have claimed it. */
 void gp_shm_result_pool_expect(GpShmResultPool *pool, uint64_t post, int64_t readers);
 
+/* Refuses claims of `later` for as long as `earlier` is in the pool. */
+void gp_shm_result_pool_order(GpShmResultPool *pool, uint64_t earlier, uint64_t later);
+
 /* Waits up to `milliseconds` for `post` to leave the pool, and returns whether it has. */
 bool gp_shm_result_pool_await(GpShmResultPool *pool, uint64_t post, int milliseconds);
 

@@ -91,6 +91,10 @@ static Payload *hold(GpSender *sender, const GpFrame *frame, GpTicket *ticket, s
     return payload;
 }
 
+bool gp_sender_has_one_peer(const GpSender *sender) {
+    return gp_socket_state(sender->socket).peers == 1;
+}
+
 uint64_t gp_sender_count_departures(const GpSender *sender) {
     return gp_socket_state(sender->socket).departures;
 }

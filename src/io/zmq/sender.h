@@ -46,4 +46,5 @@ bool gp_sender_try_send(GpSender *sender, const GpChannel *channel, const GpFram
                         GpTicket *ticket);
 bool gp_sender_end_series(GpSender *sender, const GpChannel *channel, GError **error);
 
+bool gp_sender_has_one_peer(const GpSender *sender);
 uint64_t gp_sender_count_departures(const GpSender *sender);

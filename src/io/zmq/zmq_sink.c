@@ -1,12 +1,12 @@
-#include "io/shm/fd_channel.h"
-#include "io/shm/result_pool.h"
-#include "io/zmq/sender.h"
+#include "io/zmq/unclaimed.h"
 #include "util/log.h"
 #include "wire/imagezmq.h"
 
 #include <string.h>
 
-enum { CLAIM_PAUSE_MS = 10, ANNOUNCE_AGAIN_US = 1000000 };
+/* A notice takes longer to reach its reader than a GPU takes for a frame. So this many results in
+ * device memory are announced before the one ahead of them has been claimed. */
+enum { ANNOUNCED_AHEAD = 3 };
 
 enum { AUTO = GP_RGB + 1 };
 
@@ -57,6 +57,7 @@ typedef struct {
     char *name;
     GpSender *sender;
     GpShmResultPool *pool; /* or NULL */
+    GpUnclaimed unclaimed;
 } ZmqSink;
 
 static bool check(const void *parsed, const GpLayout *layout, GError **error) {
@@ -109,9 +110,23 @@ static char *destination(const void *parsed) {
                      given->topic, NULL);
 }
 
+static GpChannel channel_of(const ZmqSink *sink) {
+    const Options *given = sink->options;
+    return (GpChannel){given->topic,      given->wait_for, given->queue.queue_bytes,
+                       sink->base.cancel, given->format,   sink->name};
+}
+
+static void wait_for_claims(GpSink *base) {
+    ZmqSink *sink = (ZmqSink *)base;
+    GpChannel channel = channel_of(sink);
+    if (sink->unclaimed.results.length > 0)
+        gp_unclaimed_wait(&sink->unclaimed, &channel, 0);
+}
+
 static void close_sink(GpSink *base) {
     ZmqSink *sink = (ZmqSink *)base;
     atomic_bool at_once = true;
+    wait_for_claims(base);
     if (sink->pool)
         gp_shm_result_pool_close(sink->pool, base->cancel ? &base->cancel->is_requested : &at_once);
     gp_sender_close(sink->sender, base->cancel);
@@ -137,39 +152,11 @@ static GpSink *open_sink(const void *parsed, const GpIoSetup *setup, GError **er
         close_sink(&sink->base);
         return NULL;
     }
+    sink->unclaimed = (GpUnclaimed){.sender = sender, .pool = sink->pool};
     if (sink->pool)
         sink->base.sharing = (GpSharing){gp_shm_result_pool_share_group(sink->pool),
                                          given->memory == GP_SHARE_DEVICE};
     return &sink->base;
-}
-
-static GpChannel channel_of(const ZmqSink *sink) {
-    const Options *given = sink->options;
-    return (GpChannel){given->topic,      given->wait_for, given->queue.queue_bytes,
-                       sink->base.cancel, given->format,   sink->name};
-}
-
-/* Repeats the notice until a reader claims the post, since the one that got it may have stalled or
- * died. Only one reader can claim it, so the result is never delivered twice. */
-static bool push_until_claimed(const ZmqSink *sink, const GpFrame *frame, uint64_t post,
-                               GpNotice *notice, GError **error) {
-    GpChannel channel = channel_of(sink);
-    for (;;) {
-        uint64_t departures = gp_sender_count_departures(sink->sender);
-        if (!gp_sender_announce(sink->sender, &channel, frame, notice, error))
-            return false;
-        gint64 due_us = g_get_monotonic_time() + ANNOUNCE_AGAIN_US;
-        while (g_get_monotonic_time() < due_us &&
-               gp_sender_count_departures(sink->sender) == departures) {
-            if (gp_shm_result_pool_await(sink->pool, post, CLAIM_PAUSE_MS))
-                return true;
-            if (channel.cancel->is_requested)
-                return gp_fail(error, GP_ERROR_STOPPED, GP_NO_CONSUMER_MESSAGE);
-            channel.cancel->is_waiting = true;
-        }
-        if (gp_shm_result_pool_await(sink->pool, post, 0))
-            return true;
-    }
 }
 
 static bool announce(const ZmqSink *sink, const GpFrame *frame, uint64_t post, GpNotice *notice,
@@ -178,8 +165,7 @@ static bool announce(const ZmqSink *sink, const GpFrame *frame, uint64_t post, G
     int type = types[sink->options->socket];
     if (type != ZMQ_XPUB)
         gp_shm_result_pool_expect(sink->pool, post, 1);
-    bool ok = type == ZMQ_PUSH ? push_until_claimed(sink, frame, post, notice, error)
-                               : gp_sender_announce(sink->sender, &channel, frame, notice, error);
+    bool ok = gp_sender_announce(sink->sender, &channel, frame, notice, error);
     channel.cancel->is_waiting = false;
     if (type == ZMQ_XPUB) {
         gp_shm_result_pool_expect(sink->pool, post, notice->subscribers);
@@ -191,15 +177,22 @@ static bool announce(const ZmqSink *sink, const GpFrame *frame, uint64_t post, G
                                            "take the result from shared memory"));
 }
 
-static bool write_shared(const ZmqSink *sink, const GpFrame *frame, GError **error) {
+static bool write_shared(ZmqSink *sink, const GpFrame *frame, GpTicket *ticket, GError **error) {
     uint64_t post =
         gp_shm_result_pool_post(sink->pool, frame, sink->options->queue.queue_bytes, error);
     if (!post)
         return false;
     g_autofree char *text = gp_shm_result_pool_describe(sink->pool, post);
     g_auto(GpFrame) descriptor = {.layout = {GP_UINT8, 1, {strlen(text)}, "x"}};
-    return gp_frame_allocate(&descriptor, text, error) &&
-           announce(sink, frame, post, &(GpNotice){.descriptor = &descriptor}, error);
+    if (!gp_frame_allocate(&descriptor, text, error))
+        return false;
+    if (types[sink->options->socket] != ZMQ_PUSH)
+        return announce(sink, frame, post, &(GpNotice){.descriptor = &descriptor}, error);
+    GpChannel channel = channel_of(sink);
+    bool ok = gp_unclaimed_add(&sink->unclaimed, &channel, frame, post, &descriptor, ticket, error),
+         runs_ahead = sink->base.sharing.is_on_device && gp_sender_has_one_peer(sink->sender);
+    gp_unclaimed_wait(&sink->unclaimed, &channel, runs_ahead ? ANNOUNCED_AHEAD : 0);
+    return ok;
 }
 
 static bool needs_color_swap(const Options *given, const GpFrame *frame) {
@@ -211,10 +204,10 @@ static bool needs_color_swap(const Options *given, const GpFrame *frame) {
 }
 
 static bool write_frame(GpSink *base, const GpFrame *frame, GpTicket *ticket, GError **error) {
-    const ZmqSink *sink = (ZmqSink *)base;
+    ZmqSink *sink = (ZmqSink *)base;
     GpChannel channel = channel_of(sink);
     if (sink->pool)
-        return write_shared(sink, frame, error);
+        return write_shared(sink, frame, ticket, error);
     bool swaps = needs_color_swap(sink->options, frame);
     g_auto(GpFrame) swapped = {0};
     return check(sink->options, &frame->layout, error) &&
@@ -234,6 +227,7 @@ static void end_series(GpSink *base) {
     const ZmqSink *sink = (ZmqSink *)base;
     GpChannel channel = channel_of(sink);
     g_autoptr(GError) error = NULL;
+    wait_for_claims(base);
     if (!gp_sender_end_series(sink->sender, &channel, &error))
         gp_log(sink->log, LOG_WARNING, gp_address_endpoint(&sink->options->address), "failure",
                "the end of the series is lost: %s", error->message);
@@ -248,5 +242,6 @@ const GpSinkType gp_zmq_sink = {
     .write = write_frame,
     .try_write = try_write,
     .end_series = end_series,
+    .on_idle = wait_for_claims,
     .close = close_sink,
 };

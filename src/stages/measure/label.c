@@ -192,5 +192,6 @@ const GpStageType gp_label_stage = {
     .prepare = prepare,
     .reads_frame = true,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
 };

@@ -234,5 +234,6 @@ const GpStageType gp_cfar_stage = {
     .prepare = prepare,
     .reads_frame = true,
     .enqueue = enqueue,
+    .never_refuses = true,
     .complete = complete,
 };
