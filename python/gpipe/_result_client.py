@@ -17,7 +17,8 @@ from ._message import Error, Layout
 from ._sockets import Deadline
 
 _MOST_HELD, _MOST_CLAIMS = 8, 16
-_MOST_MAPPINGS = 32
+# A mapping on the host keeps a descriptor. One on a GPU does not, and takes 0.5 ms to make again.
+_MOST_MAPPINGS, _MOST_ON_GPU = 32, 256
 _UNUSED_S = 10.0
 _MOST_POOLS = 64
 
@@ -95,8 +96,10 @@ class ResultClient:
         finally:
             os.close(descriptor)
         self._mappings[key] = memory, now
-        for oldest, (_, used) in list(self._mappings.items()):
-            if len(self._mappings) <= _MOST_MAPPINGS and now - used < _UNUSED_S:
+        most = _MOST_MAPPINGS if memory.gpu is None else _MOST_ON_GPU
+        while True:
+            oldest, (_, used) = next(iter(self._mappings.items()))
+            if len(self._mappings) <= most and now - used < _UNUSED_S:
                 break
             del self._mappings[oldest]
         return memory
