@@ -76,15 +76,7 @@ generated/gpipe.yaml: conf/gpipe.yaml
 CLEANFILES = $(BUILT_SOURCES) $(cuda_products) \
 	$(nodist_man_MANS) $(completion_DATA) $(pkgdata_DATA) generated/gpipe.yaml
 
-nobase_dist_doc_DATA = README.md examples/blur.c examples/subscriber.c \
-	examples/plugin/Makefile examples/plugin/lu_solve.c examples/plugin/lu_solve.h \
-	examples/plugin/lu_solve_cuda.cu examples/plugin/solve.yaml docs/library.md docs/plugins.md \
-	docs/python-messages.md docs/architecture.md docs/building.md \
-	docs/commands.md docs/containers.md docs/files.md docs/live.png docs/messages.md docs/other-senders.md \
-	docs/performance.md docs/pipelines.md docs/python.md docs/quicklook.png docs/radar.md \
-	docs/formulas.md docs/fusion.md docs/kernels.md docs/dependencies.md docs/nats.md docs/new-stage.md docs/sar.md docs/scaling.md docs/strips.md \
-	docs/service.md docs/shared-memory.md docs/speed.png docs/stages.md docs/filters.md \
-	docs/general-stages.md docs/jobs.md
+include docs/sources.am
 
 # Examples, which keep their relative paths when installed
 

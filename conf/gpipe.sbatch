@@ -3,7 +3,7 @@
 #
 #     sbatch conf/gpipe.sbatch pipelines/sar.yaml -i 'scenes/*/echo.ci8' --set 'out=out/{parent}'
 #
-# Submit it again to finish what failed or ran out of time. See docs/scaling.md.
+# Submit it again to finish what failed or ran out of time. See docs/guide/scaling.md.
 #SBATCH --job-name=gpipe
 #SBATCH --array=0-7
 #SBATCH --gres=gpu:1

@@ -1,4 +1,4 @@
-# For `gpipe serve`. docs/service.md explains the keys.
+# For `gpipe serve`. docs/guide/service.md explains the keys.
 pipelines:
   - ../pipelines/stream.yaml
   # - {path: ../pipelines/stream.yaml, name: left, set: {input: "tcp://127.0.0.1:5565"}}

@@ -1,4 +1,4 @@
-# A radar file to copy and fill in. SI units; docs/sar.md gives the conventions.
+# A radar file to copy and fill in. SI units; docs/guide/sar.md gives the conventions.
 carrier_hz: 9.6e9
 range_sample_rate_hz: 150e6
 prf_hz: 1000

@@ -1,4 +1,4 @@
-# Forms a ground image from a phase history and the antenna's track. See docs/radar.md.
+# Forms a ground image from a phase history and the antenna's track. See docs/guide/radar.md.
 name: backproject
 vars:
   input: ../data/arc/history.npy

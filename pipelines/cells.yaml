@@ -1,4 +1,4 @@
-# Counts the cells in each z-stack of a time series. See docs/jobs.md.
+# Counts the cells in each z-stack of a time series. See docs/guide/jobs.md.
 name: cells
 vars:
   input: ../data/cells/stack.tif

@@ -1,5 +1,5 @@
 # Cuts a complex image to the range band and spacing of a narrower one, so that the two can
-# interfere. See docs/jobs.md.
+# interfere. See docs/guide/jobs.md.
 name: common_band
 vars:
   input: ../data/pair/second.npy

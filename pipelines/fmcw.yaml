@@ -1,4 +1,4 @@
-# Makes a range-Doppler map of each FMCW frame, and lists its targets. See docs/radar.md.
+# Makes a range-Doppler map of each FMCW frame, and lists its targets. See docs/guide/radar.md.
 name: fmcw
 vars:
   input: ../data/fmcw/movers.ci16

@@ -1,5 +1,5 @@
 # Notches interference out of raw SAR echoes, focuses them, and puts the image on flat ground.
-# See docs/jobs.md.
+# See docs/guide/jobs.md.
 name: ground_range
 vars:
   input: ../data/sar/reflectors.ci8

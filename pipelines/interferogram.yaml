@@ -1,4 +1,4 @@
-# The interferometric phase and the coherence of two complex images on one grid. See docs/jobs.md.
+# The interferometric phase and the coherence of two complex images on one grid. See docs/guide/jobs.md.
 name: interferogram
 vars:
   first: ../data/pair/first.npy

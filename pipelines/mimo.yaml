@@ -1,4 +1,4 @@
-# Lists an FMCW radar's targets, with their range, speed and angle. See docs/jobs.md.
+# Lists an FMCW radar's targets, with their range, speed and angle. See docs/guide/jobs.md.
 name: mimo
 vars:
   input: ../data/mimo/adc.bin

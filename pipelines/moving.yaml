@@ -1,4 +1,4 @@
-# Publishes the objects that differ from the median of the latest frames. See docs/jobs.md.
+# Publishes the objects that differ from the median of the latest frames. See docs/guide/jobs.md.
 name: moving
 vars:
   input: tcp://127.0.0.1:5555

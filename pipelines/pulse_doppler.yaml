@@ -1,4 +1,4 @@
-# The Doppler spectrum of each range gate, without what stands still. See docs/jobs.md.
+# The Doppler spectrum of each range gate, without what stands still. See docs/guide/jobs.md.
 name: pulse_doppler
 vars:
   input: ../data/gates/gates.ci16

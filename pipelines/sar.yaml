@@ -1,4 +1,4 @@
-# Focuses raw stripmap SAR echoes into a complex image and a quicklook. See docs/sar.md.
+# Focuses raw stripmap SAR echoes into a complex image and a quicklook. See docs/guide/sar.md.
 name: sar
 vars:
   input: ../data/sar/echo.ci8

@@ -1,5 +1,5 @@
 # Focuses a SAR strip of any length in blocks, and lists what is bright against its surroundings.
-# See docs/strips.md and docs/radar.md.
+# See docs/guide/strips.md and docs/guide/radar.md.
 name: ships
 vars:
   input: ../data/sar/echo.ci8

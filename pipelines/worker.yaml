@@ -1,4 +1,4 @@
-# One of any number of workers that share a NATS queue. See docs/nats.md.
+# One of any number of workers that share a NATS queue. See docs/guide/nats.md.
 name: worker
 vars:
   url: nats://127.0.0.1:4222

@@ -1,5 +1,5 @@
-/* Keeps the tags that come from image files true through stages. docs/files.md says what each
- * means. As in frame/tags.h, values are replaced and never edited. */
+/* Keeps the tags that come from image files true through stages. docs/reference/files.md says what
+ * each means. As in frame/tags.h, values are replaced and never edited. */
 #pragma once
 
 #include "frame/frame.h"

@@ -1,6 +1,6 @@
-/* Reads and updates tags, which are the keys of meta.gpipe; docs/pipelines.md says what each means.
- * A function that changes `tags` replaces the values in it and never edits them, so `tags` may be a
- * shallow copy of an object that frames share. */
+/* Reads and updates tags, which are the keys of meta.gpipe; docs/reference/pipelines.md says what
+ * each means. A function that changes `tags` replaces the values in it and never edits them, so
+ * `tags` may be a shallow copy of an object that frames share. */
 #pragma once
 
 #include "frame/frame.h"
@@ -67,5 +67,6 @@ enum {
     GP_RPC_VALUES = GP_RPC_COEFFICIENTS + 4 * GP_RPC_TERMS,
 };
 
-/* A copy of a `geo` tag, with x and y swapped if `turn` is set. docs/files.md defines the tag. */
+/* A copy of a `geo` tag, with x and y swapped if `turn` is set. docs/reference/files.md defines the
+ * tag. */
 json_t *gp_geo_turned(const json_t *geo, bool turn);

@@ -1,5 +1,6 @@
 /* The interface that every stage implements. A stage is an option table, its ports and a few
- * callbacks, written once against the device interface. docs/new-stage.md walks through one.
+ * callbacks, written once against the device interface. docs/internals/new-stage.md walks through
+ * one.
  *
  * The planner makes one GpStage for each kind of frame, parses the options into `self`, and calls:
  *

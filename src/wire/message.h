@@ -1,4 +1,4 @@
-/* Reads and writes the JSON header of a message. docs/messages.md gives its keys. */
+/* Reads and writes the JSON header of a message. docs/reference/messages.md gives its keys. */
 #pragma once
 
 #include "config/file_layout.h"

@@ -285,7 +285,7 @@ def test_ctrl_c_ends_a_run_on_a_socket():
 def test_the_manuals_examples():
     for name in "pipelines", "data":
         Path(name).symlink_to(ROOT / name)
-    exec(python_of("docs/python.md"), {})
+    exec(python_of("docs/guide/python.md"), {})
 
 
 def resources():

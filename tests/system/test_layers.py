@@ -55,6 +55,6 @@ def test_back_ends_are_private():
 
 
 def test_the_walk_through_quotes_the_real_stage():
-    quoted = re.findall(r"```c\n(.*?)```", (ROOT / "docs/new-stage.md").read_text(), re.S)
+    quoted = re.findall(r"```c\n(.*?)```", (ROOT / "docs/internals/new-stage.md").read_text(), re.S)
     source = (ROOT / "src/stages/pixel/magnitude.c").read_text()
     assert "\n".join(quoted) == source

@@ -54,7 +54,7 @@ def test_the_schema_takes_what_ships_and_what_the_docs_show(schema):
     texts = [
         path.read_text() for path in [*ROOT.glob("pipelines/*.yaml"), ROOT / "conf/gpipe.yaml"]
     ]
-    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+    for page in ROOT / "README.md", *ROOT.glob("docs/**/*.md"):
         blocks = re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
         texts += [block for block in blocks if "source:" in block and "sinks:" in block]
     assert len(texts) > 10
@@ -127,7 +127,7 @@ def test_pip_installs_the_command_and_the_library(gpipe, way, monkeypatch):
     subprocess.run(["fresh/bin/gpipe", *example], check=True)
     assert files_under("out") == ["quicklook.png", "slc.tif"]
     shutil.copytree("fresh/share/gpipe", ".", dirs_exist_ok=True)
-    subprocess.run(["fresh/bin/python", "-c", python_of("docs/python.md")], check=True)
+    subprocess.run(["fresh/bin/python", "-c", python_of("docs/guide/python.md")], check=True)
     (library,) = Path("fresh").glob("lib/*/site-packages/gpipe/_native/libgpipe.so.1")
     outside = re.findall(
         r"(\w+)\S* => /(?:usr/)?lib", subprocess.check_output(["ldd", library], text=True)

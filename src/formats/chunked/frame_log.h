@@ -1,5 +1,5 @@
 /* What gpipe stores beside an array about each of its frames. The array's attribute `gpipe`, the
- * record, names a group with these arrays. docs/containers.md defines both. */
+ * record, names a group with these arrays. docs/guide/containers.md defines both. */
 #pragma once
 
 #include "formats/chunked/dataset.h"

@@ -1,5 +1,5 @@
 /* The list on disk of the inputs that a watch source has finished, which a restart skips. Several
- * processes may share one. docs/files.md gives the format. */
+ * processes may share one. docs/reference/files.md gives the format. */
 #pragma once
 
 #include "frame/ticket.h"

@@ -1,4 +1,4 @@
-/* The text of a done list, in formats 1 and 2. docs/files.md describes both. */
+/* The text of a done list, in formats 1 and 2. docs/reference/files.md describes both. */
 #pragma once
 
 #include "io/file/input_files.h"

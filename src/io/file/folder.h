@@ -1,5 +1,5 @@
-/* Watches a folder, and reports each version of each input once it is complete. docs/files.md gives
- * the rules. */
+/* Watches a folder, and reports each version of each input once it is complete.
+ * docs/reference/files.md gives the rules. */
 #pragma once
 
 #include "frame/frame_stats.h"

@@ -1,6 +1,7 @@
 /* A Unix socket that goes with a ZeroMQ socket and does what that cannot: it passes file
  * descriptors, identifies the peer's user, and reports at once when a peer dies. Its name is
- * abstract, so it leaves no file. Each packet is a JSON object; docs/shared-memory.md lists them.
+ * abstract, so it leaves no file. Each packet is a JSON object; docs/guide/shared-memory.md lists
+ * them.
  *
  * An open channel has one thread, which accepts clients and calls the handlers. */
 #pragma once

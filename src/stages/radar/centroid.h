@@ -1,4 +1,5 @@
-/* Estimates the Doppler centroid from range-compressed xy data. docs/sar.md gives the method. */
+/* Estimates the Doppler centroid from range-compressed xy data. docs/guide/sar.md gives the method.
+ */
 #pragma once
 
 #include "stages/radar/radar.h"
