@@ -36,15 +36,17 @@ export function diagram(pipeline, times) {
   const total = times.reduce((sum, ms) => sum + (ms || 0), 0);
   /** @type {(end: any) => object} */
   const end = ({ type, where, from }) => ({ name: type, detail: where ?? "", from: from ?? [] });
+  /** @type {(...stages: number[]) => string} " fused" if one fused step has them all */
+  const fusion = (...stages) =>
+    pipeline.fused.some((/** @type {number[]} */ step) => stages.every((stage) => step.includes(stage))) ? " fused" : "";
   /** @type {Box[]} */
   const boxes = [
     end(pipeline.source),
-    ...times.map((ms, i) => ({
-      name: pipeline.stages[i].id,
-      detail: `${short(ms)} ms`,
-      from: pipeline.stages[i].from,
-      share: ms / total || 0,
-    })),
+    ...times.map((ms, i) => {
+      const { id, from, filtered } = pipeline.stages[i];
+      const detail = `${short(ms)} ms${filtered ? ` · ${filtered} filtered` : ""}`;
+      return { name: id, detail, from, share: ms / total || 0 };
+    }),
     ...pipeline.sinks.map(end),
   ].map((box) => ({ ...box, column: 0, row: 0 }));
   place(boxes);
@@ -60,23 +62,23 @@ export function diagram(pipeline, times) {
   /** @type {(box: Box) => number} */
   const top = (box) => 1 + box.row * (HEIGHT + DOWN);
 
-  const edges = boxes.flatMap((box) =>
+  const edges = boxes.flatMap((box, i) =>
     box.from.flatMap(({ stage, name }) => {
       const input = boxes[stage + 1], start = left(input.column + 1) - ACROSS, stop = left(box.column);
       const [y0, y1] = [top(input) + HEIGHT / 2, top(box) + HEIGHT / 2];
       const d = `M${start},${y0}c20,0 8,${y1 - y0} ${ACROSS - 7},${y1 - y0}H${stop - 7}`;
       return [
-        svg("path", { class: "edge", d }, svg("title", {}, name)),
-        svg("path", { class: "arrow", d: `M${stop},${y1}l-8,-4v8z` }),
+        svg("path", { class: `edge${fusion(stage, i - 1)}`, d }, svg("title", {}, name)),
+        svg("path", { class: `arrow${fusion(stage, i - 1)}`, d: `M${stop},${y1}l-8,-4v8z` }),
       ];
     }),
   );
-  const drawn = boxes.map((box) =>
+  const drawn = boxes.map((box, i) =>
     svg(
       "g",
       { class: box.share === undefined ? "end" : "stage", transform: `translate(${left(box.column)},${top(box)})` },
       svg("title", {}, `${box.name} ${box.detail}`),
-      svg("rect", { class: "box", width: widths[box.column], height: HEIGHT, rx: 6 }),
+      svg("rect", { class: `box${fusion(i - 1)}`, width: widths[box.column], height: HEIGHT, rx: 6 }),
       svg("rect", { class: "share", x: 10, y: HEIGHT - 8, width: (box.share ?? 0) * (widths[box.column] - 20), height: 3 }),
       svg("text", { class: "name", x: 10, y: 18 }, clipped(box.name)),
       svg("text", { class: "detail", x: 10, y: 34 }, clipped(box.detail)),

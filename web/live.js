@@ -22,9 +22,11 @@ class Card {
     this.earlier = null;
     this.head = html("header");
     this.diagram = html("div", { class: "diagram" });
+    this.fusion = html("ul", { class: "fusion", "aria-label": "Fused steps" });
+    this.warnings = html("ul", { class: "warnings", "aria-label": "Warnings" });
     this.previews = html("div", { class: "outputs" });
     this.plots = html("div", { class: "plots" });
-    this.element = html("section", {}, this.head, this.diagram, this.previews, this.plots);
+    this.element = html("section", {}, this.head, this.diagram, this.fusion, this.warnings, this.previews, this.plots);
   }
 
   /**
@@ -65,6 +67,8 @@ class Card {
       plot("Losses a second", ["dropped", "failed"], this.samples),
     );
     this.showHead(pipeline);
+    this.showFusion(pipeline);
+    this.showWarnings(pipeline);
     if (done > 0 || !earlier) this.earlier = pipeline;
   }
 
@@ -91,6 +95,21 @@ class Card {
         { class: "counts" },
         ...["in", "out", "pending"].map((key) => count(key, false)),
         ...["dropped", "failed", "missing"].map((key) => count(key, true)),
+      ),
+    );
+  }
+
+  /** @param {{fused: number[][], stages: {id: string}[]}} pipeline */
+  showFusion({ fused, stages }) {
+    const names = fused.map((step) => step.map((stage) => stages[stage].id).join(" + "));
+    this.fusion.replaceChildren(...names.map((name) => html("li", {}, "Fused into one step: ", html("b", {}, name))));
+  }
+
+  /** @param {{warnings: {from: string, cause: string, message: string, count: number}[]}} pipeline */
+  showWarnings({ warnings }) {
+    this.warnings.replaceChildren(
+      ...warnings.map(({ from, cause, message, count }) =>
+        html("li", {}, html("b", {}, `${count} × ${cause}`), ` ${from}: ${message}`),
       ),
     );
   }

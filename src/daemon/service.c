@@ -80,6 +80,7 @@ static void use_pipeline(GpService *service, GpPipeline *pipeline) {
         g_ptr_array_add(service->earlier, service->pipeline);
         g_array_unref(service->stamps);
         gp_preview_cache_clear(&service->previews);
+        g_clear_pointer(&service->fused, json_decref); /* no engine is running */
         service->reloads++;
     }
     service->pipeline = pipeline;
@@ -103,6 +104,35 @@ static void restart_later(GpService *service, const GError *error) {
            "%s; trying again in %g s", error->message, (double)service->back_off_us * 1e-6);
 }
 
+/* The indices of the stages whose work a launch does. An adapter does not count as its stage. */
+static json_t *stages_of(const GpPlan *plan, const GpLaunch *launch) {
+    json_t *stages = json_array();
+    for (guint i = 0; i < launch->shares->len; i++) {
+        const GpStep *step = gp_plan_step(plan, g_array_index(launch->shares, GpShare, i).step);
+        if (step->stage->type == plan->pipeline->stages[step->node].type)
+            json_array_append_new(stages, json_integer(step->node));
+    }
+    return stages;
+}
+
+static bool contains(const json_t *array, const json_t *value) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), value))
+            return true;
+    return false;
+}
+
+static json_t *find_fused_stages(const GpPlan *plan) {
+    json_t *fused = json_array();
+    for (int i = 0; i < gp_plan_launch_count(plan); i++) {
+        json_t *stages = stages_of(plan, gp_plan_launch(plan, i));
+        if (json_array_size(stages) > 1 && !contains(fused, stages))
+            json_array_append(fused, stages);
+        json_decref(stages);
+    }
+    return fused;
+}
+
 /* These three observe the engine, on its threads. */
 static void expect_preview(void *data, uint64_t number) {
     gp_preview_cache_expect(&((GpService *)data)->previews, number);
@@ -112,15 +142,17 @@ static void offer_preview(void *data, uint64_t number, int sink, const GpFrame *
     gp_preview_cache_offer(&((GpService *)data)->previews, sink, result, number);
 }
 
-static void keep_sample(void *data, const GpPlan *plan, const GpFrame *frame) {
+static void note_plan(void *data, const GpPlan *plan, const GpFrame *frame) {
     GpService *service = data;
-    GP_LOCKED(&service->sample_lock);
+    GP_LOCKED(&service->plan_lock);
     gp_frame_clear(&service->sample);
     service->sample = gp_frame_describe(frame);
+    json_decref(service->fused);
+    service->fused = find_fused_stages(plan);
 }
 
 static GpFrame copy_sample(GpService *service) {
-    GP_LOCKED(&service->sample_lock);
+    GP_LOCKED(&service->plan_lock);
     return gp_frame_describe(&service->sample);
 }
 
@@ -142,7 +174,7 @@ static void start(GpService *service, GpNewEndpoints *fresh) {
                                .strip = &endpoints->strip,
                                .observer = {.data = service,
                                             .on_frame = expect_preview,
-                                            .on_plan = keep_sample,
+                                            .on_plan = note_plan,
                                             .on_result = offer_preview}};
         service->engine = gp_engine_start(&setup, &error);
     }
@@ -204,7 +236,7 @@ GpService *gp_service_new(GpServiceShared *shared, const GpEntry *entry, GpPipel
     service->earlier = g_ptr_array_new_with_free_func((GDestroyNotify)gp_pipeline_free);
     gp_failure_log_init(&service->failures, &shared->context->log);
     gp_frame_stats_init(&service->stats, gp_failure_log_add, &service->failures);
-    pthread_mutex_init(&service->sample_lock, NULL);
+    pthread_mutex_init(&service->plan_lock, NULL);
     gp_preview_cache_init(&service->previews);
     gp_endpoints_init(&service->endpoints, shared->context, shared->device, &service->stats, true);
     gp_rate_meter_update(&service->rate_meter, &service->stats, 0, false);
@@ -225,6 +257,7 @@ void gp_service_free(GpService *service) {
     g_ptr_array_unref(service->settings);
     gp_entry_clear(&service->entry);
     gp_frame_clear(&service->sample);
+    json_decref(service->fused);
     g_free(service->problem);
     g_free(service);
 }
@@ -288,6 +321,11 @@ GpBacklog gp_service_backlog(const GpService *service) {
     GpSource *source = service->endpoints.source;
     return source && gp_source_is_live(source->type) ? source->type->backlog(source)
                                                      : (GpBacklog){0};
+}
+
+json_t *gp_service_fused_stages(GpService *service) {
+    GP_LOCKED(&service->plan_lock);
+    return service->fused ? json_deep_copy(service->fused) : json_array();
 }
 
 /* A sink that drops does not count as stalled while it waits for its consumer. */

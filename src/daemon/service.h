@@ -59,8 +59,9 @@ typedef struct {
     GpReload reload;         /* what the ending engine is told of `next` */
     bool stops_after_reload; /* a stop waits for the reload, whose engine empties the source */
     GpEngine *engine;
-    pthread_mutex_t sample_lock;
+    pthread_mutex_t plan_lock; /* for `sample` and `fused`, which the engine sets */
     GpFrame sample; /* a frame of the latest kind, without data, to check a reload against */
+    json_t *fused;  /* see gp_service_fused_stages; NULL until the pipeline has a plan */
     gint64 started_us, retry_us, back_off_us, drain_deadline_us;
     GpFailureLog failures;
 } GpService;
@@ -83,3 +84,7 @@ void gp_service_stop(GpService *service);
 void gp_service_tick(GpService *service);
 
 GpBacklog gp_service_backlog(const GpService *service);
+
+/* A new array with the indices of the stages in each fused step of the latest frame's plan. A stage
+ * can be in several. The array is empty until the pipeline has had a frame. */
+json_t *gp_service_fused_stages(GpService *service);

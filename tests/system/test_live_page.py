@@ -6,15 +6,25 @@ import io
 import json
 import re
 import shutil
+from functools import partial
 from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 import zmq
 from PIL import Image
-from service_helpers import endpoint, message, relay, wait_until
+from service_helpers import endpoint, message, relay, wait_until, write
 
 MARKUP = '<img src=x onerror="document.title=1">'
+# Two fused steps, with a stage that filters between them. Every result is NaN, which warns.
+EVENTFUL = [
+    {"expr": {"id": "gain", "expression": "v * 2"}},
+    {"expr": {"id": "offset", "expression": "v + 1"}},
+    "fft",
+    {"keep": "seq % 3 == 0"},
+    {"expr": {"id": "zero", "expression": "abs(v) * 0"}},
+    {"expr": {"id": "ratio", "expression": "v / 0"}},
+]
 
 
 def look(daemon, sink=0, pipeline="p", **more):
@@ -75,6 +85,31 @@ def test_the_first_request_shows_the_last_frame(watched):
     assert show([[2.0]])["seq"] == 1
 
 
+def test_the_status_has_fusion_warnings_and_filtered_frames(background, peer):
+    into = endpoint()
+    pipeline = relay({"bind": into}, {"bind": endpoint(), "socket": "pub"}, EVENTFUL)
+    daemon, push = background.serve({"p": pipeline}), peer(zmq.PUSH, into)
+
+    def status():
+        return json.loads(daemon.get("/live/status")[1])["pipelines"][0]
+
+    assert status()["fused"] == []
+    for seq in range(6):
+        push.send_multipart(message(np.ones((8, 8), "f4"), seq=seq))
+    daemon.wait_for(out=6)
+    shown = status()
+    assert shown["fused"] == [[0, 1], [4, 5]]
+    assert [stage["filtered"] for stage in shown["stages"]] == [0, 0, 0, 4, 0, 0]
+    assert [(w["cause"], w["count"]) for w in shown["warnings"]] == [("all_missing", 2)]
+
+    write("pipelines/p.yaml", pipeline | {"stages": EVENTFUL[:2]})
+    daemon.ctl("reload")
+    wait_until(lambda: status()["reloads"] == 1)
+    assert status()["fused"] == []
+    push.send_multipart(message(np.ones((8, 8), "f4"), seq=6))
+    wait_until(lambda: status()["fused"] == [[0, 1]])
+
+
 def test_it_is_read_only_and_self_contained(watched):
     daemon, *_ = watched
 
@@ -114,6 +149,11 @@ def browser():
         yield driver
 
 
+def each_in(browser, selector, what="e.textContent"):
+    script = f"return [...document.querySelectorAll(arguments[0])].map(e => {what})"
+    return browser.execute_script(script, selector)
+
+
 @pytest.mark.heavy
 def test_in_chromium(background, browser, peer):
     into, out = endpoint(), endpoint()
@@ -122,10 +162,7 @@ def test_in_chromium(background, browser, peer):
     pipeline["sinks"].append({"zmq": {"bind": out, "topic": "stats"}})
     daemon, push = background.serve({"p": pipeline}), peer(zmq.PUSH, into)
     browser.get(f"http://{daemon.http}/")
-
-    def each(selector, what="e.textContent"):
-        script = f"return [...document.querySelectorAll(arguments[0])].map(e => {what})"
-        return browser.execute_script(script, selector)
+    each = partial(each_in, browser)
 
     def comes_to_show(width):
         push.send_multipart(message(np.arange(20.0 * width).reshape(20, width)))
@@ -146,3 +183,27 @@ def test_in_chromium(background, browser, peer):
     assert all(entry["name"].startswith(f"http://{daemon.http}/") for entry in fetched)
     daemon.stop()
     wait_until(lambda: each("#offline", "e.hidden") == [False])
+
+
+@pytest.mark.heavy
+def test_fusion_warnings_and_filtered_frames_in_chromium(background, browser):
+    for name in "[x]", "x":  # a path that is also a glob gives a warning that quotes it
+        np.save(f"{MARKUP}{name}.npy", np.ones((6, 8, 8), "f4"))
+    pipeline = relay({}, {"bind": endpoint(), "socket": "pub"}, EVENTFUL)
+    pipeline["source"] = {"file": {"path": f"../{MARKUP}[x].npy", "axes": "tyx"}}
+    daemon = background.serve({"p": pipeline})
+    daemon.wait_for(out=6)
+    browser.get(f"http://{daemon.http}/")
+    each = partial(each_in, browser)
+
+    assert wait_until(lambda: each(".fusion b")) == ["gain + offset", "zero + ratio"]
+    assert each(".stage:has(.fused) .name") == ["gain", "offset", "zero", "ratio"]
+    assert each(".edge.fused") == ["gain", "zero"]
+    filtered = [text.partition(" · ")[2] for text in each(".stage .detail")]
+    assert filtered == ["", "", "", "4 filtered", "", ""]
+    glob, missing = each(".warnings li")
+    assert MARKUP in glob
+    assert missing.startswith("2 \N{MULTIPLICATION SIGN} all_missing sink_0: every value")
+    assert each(".warnings img") == []
+    assert browser.title == "gpipe"
+    assert browser.get_log("browser") == []

@@ -60,6 +60,7 @@ static json_t *pipeline_json(GpService *service) {
         endpoint_json(&source->component,
                       source->origin ? source->origin(pipeline->source_options) : NULL));
     json_object_set_new(json, "sinks", sinks);
+    json_object_set_new(json, "fused", gp_service_fused_stages(service));
     json_object_del(json, "settings");
     return json;
 }
