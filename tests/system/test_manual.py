@@ -150,3 +150,12 @@ def test_every_file_is_distributed():
     listed = re.findall(r"\bdocs/(\S+)", (ROOT / "docs/sources.am").read_text())
     files = [name for name in files_under(ROOT / "docs") if "__pycache__" not in name]
     assert sorted([*listed, "sources.am"]) == files
+
+
+def test_the_gallery_shows_each_example_as_it_is():
+    """If this fails, run docs/make_gallery.py."""
+    page = (ROOT / "docs/guide/gallery.md").read_text()
+    shown = dict(re.findall(r"`pipelines/(\w+\.yaml)`:\n\n```yaml\n(.*?)```", page, re.S))
+    examples = {path.name: path.read_text() for path in ROOT.glob("pipelines/*.yaml")}
+    assert shown == {name: text for name, text in examples.items() if "source:\n  file:" in text}
+    assert all(name in page for name in examples)
