@@ -139,7 +139,7 @@ print-cppflags: $(BUILT_SOURCES)
 
 .PHONY: print-cppflags
 
-EXTRA_DIST = $(cuda_sources) $(cuda_headers) kernels/cuda/module.map src/api/libgpipe.map $(web_files) $(preludes) \
+EXTRA_DIST = $(cuda_sources) $(cuda_headers) kernels/cuda/module.map src/api/libgpipe.map $(web_files) web/.eslintrc.json $(preludes) \
 	bench data debian dev pyproject.toml python tests/fuzz/seeds.py tests/requirements.txt \
 	tests/plugin.c tests/run-on-gpu tests/system tests/tsan.supp
 

@@ -26,15 +26,27 @@ RANDOM = np.random.default_rng(1)
 
 
 def write_files(folder: Path, device: str) -> None:
-    stages = [{"gaussian": {"sigma": 2}}, {"convert": {"dtype": "float32", "scale": "$gain"}}]
+    stages = [
+        {"gaussian": {"sigma": 2}},
+        {"convert": {"dtype": "float32", "scale": "$gain"}},
+        {"average": {"running": True}},
+        {"delay": 2},
+    ]
     sinks = [
-        {"zmq": {"bind": f"ipc://{folder}/out", "socket": "push", "shm": True}},
+        {"zmq": {"bind": f"ipc://{folder}/out", "socket": "push", "shm": True, "from": "convert"}},
         {"zmq": {"bind": f"ipc://{folder}/view", "topic": "view"}},
     ]
     source = {"zmq": {"bind": f"ipc://{folder}/in", "shm": True}}
     pipeline = {"vars": {"gain": 1}, "source": source, "stages": stages, "sinks": sinks}
+    # Only a pipeline with no shared-memory sink takes frames in batches.
+    small = {
+        "source": {"zmq": {"bind": f"ipc://{folder}/small"}},
+        "stages": [{"box": 3}, {"expr": "v * 2"}],
+        "sinks": [{"zmq": {"bind": f"ipc://{folder}/doubled", "socket": "push"}}],
+    }
+    (folder / "small.yaml").write_text(json.dumps(small))
     config = {
-        "pipelines": ["p.yaml"],
+        "pipelines": ["p.yaml", "small.yaml"],
         "control": f"{folder}/control",
         "http": HTTP,
         "device": device,
@@ -60,6 +72,19 @@ def visit(folder: Path, results: Subscriber, gain: int) -> int:
     return count
 
 
+def burst(folder: Path, count: int = 100) -> int:
+    """Small frames, all sent before the first result is read."""
+    with Subscriber(f"ipc://{folder}/doubled", socket="pull", timeout=60) as results:
+        with Sender(f"ipc://{folder}/small", timeout=60) as sender:
+            for level in range(count):
+                sender.send(np.full((32, 32), level, "uint16"))
+            sender.end()
+        np.testing.assert_allclose(
+            [r.array[9, 9] for r in results], 2 * np.arange(count), rtol=1e-5
+        )
+    return count
+
+
 def usage(pid: int) -> dict[str, float]:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://{HTTP}/metrics") as response:
@@ -78,7 +103,7 @@ def soak(gpipe: Path, folder: Path, pid: int, seconds: float) -> dict[str, list[
     start, frames, visits, gain = time.monotonic(), 0, 0, 1
     with Subscriber(f"ipc://{folder}/out", socket="pull", timeout=60) as results:
         while (part := int((time.monotonic() - start) / seconds * PARTS)) < PARTS:
-            frames += visit(folder, results, gain)
+            frames += visit(folder, results, gain) + burst(folder)
             for name, value in usage(pid).items():
                 samples[name][part].append(value)
             if (visits := visits + 1) % 5 == 0:

@@ -33,7 +33,7 @@ typedef struct gpipe_error gpipe_error;
 typedef struct gpipe_pipeline gpipe_pipeline;
 typedef struct gpipe_job gpipe_job;
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 const char *gpipe_version(void);
 
 /* Take a code that is not listed here as any other failure. */

@@ -170,7 +170,7 @@ typedef struct gpipe_plugin {
 /* The gpipe that is loading the plugin. It lasts for the call. */
 typedef struct gpipe_host {
     size_t struct_size;
-    const char *version; /* such as "0.1.0" */
+    const char *version; /* such as "0.2.0" */
     char *message;       /* for the cause, if the entry returns NULL */
 } gpipe_host;
 

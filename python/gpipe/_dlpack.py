@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import sys
 from typing import Any
 
 import numpy as np

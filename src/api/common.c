@@ -89,6 +89,7 @@ bool gp_api_load(GpApiPipeline *loaded, const gpipe_options *options, bool stage
     const GpBackend *cuda = g_ascii_strcasecmp(choice, "cpu") == 0 ? NULL : gp_cuda_backend(NULL);
     g_auto(GpApiCall) call = gp_api_enter(cuda ? cuda : &gp_cpu_backend);
     loaded->context = gp_context_new();
+    loaded->context->avoids_capture = true;
     loaded->context->log = (GpLog){pass_on_warning, &loaded->options, .skips_info = true};
     return load_pipeline(loaded, stages_only, error) &&
            (loaded->device = gp_device_open(choice, NULL, error));

@@ -35,6 +35,20 @@ typedef struct {
 
 #define TOOLKIT_PATH GP_NVRTC_FOLDER "/" GP_NVRTC_NAME
 
+/* NVRTC opens this library by its bare name, and the one in NVIDIA's wheel for 13.0 has no run path
+ * to find it by. If it is not beside NVRTC, the loader's own path may still have it. */
+static void load_builtins(const Nvrtc *nvrtc) {
+    Dl_info own;
+    int major = 0, minor = 0;
+    if (!dladdr((void *)nvrtc->Version, &own) || nvrtc->Version(&major, &minor) != 0)
+        return;
+    g_autofree char *folder = g_path_get_dirname(own.dli_fname),
+                    *path = g_strdup_printf("%s/libnvrtc-builtins.so.%d.%d", folder, major, minor);
+    void *library = dlopen(path, RTLD_LAZY | RTLD_NODELETE);
+    if (library)
+        dlclose(library);
+}
+
 static bool load(Nvrtc *nvrtc, GError **error) {
     const char *path = g_file_test(TOOLKIT_PATH, G_FILE_TEST_EXISTS) ? TOOLKIT_PATH : GP_NVRTC_NAME;
     void *library = dlopen(path, RTLD_LAZY | RTLD_NODELETE);
@@ -42,7 +56,9 @@ static bool load(Nvrtc *nvrtc, GError **error) {
 #define LOOK_UP(name, ...)                                                                         \
     ok = ok && (nvrtc->name = (int (*)(__VA_ARGS__))dlsym(library, "nvrtc" #name));
     FUNCTIONS(LOOK_UP)
-    if (!ok)
+    if (ok)
+        load_builtins(nvrtc);
+    else
         gp_set_error(error, GP_ERROR_COMPILER,
                      "cannot load NVRTC: %s; install it, from the CUDA toolkit", dlerror());
     if (library)

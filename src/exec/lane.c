@@ -92,7 +92,6 @@ static bool enqueue_stage(GpLane *lane, const GpFrame *frame, const GpStep *step
                    .state = state,
                    .no_output = &no_output,
                    .note = &note,
-                   .holds_frames = gp_stage_state_holds(&lane->states->of[step->node]),
                    .frame = step->stage->type->reads_frame ? frame : NULL,
                    .first_row = gp_plan_first_row(lane->plan, step->in[0], frame)};
     memcpy((void *)work.in, (const void *)in, sizeof work.in);
@@ -238,7 +237,8 @@ static bool run_step(GpLane *lane, const GpFrame *frame, int index, const void *
     GpStageState *state = NULL;
     if (uses_state(lane, step))
         ok = (state = gp_stage_state_of(lane->states, step->node, stage->type, error)) &&
-             gp_enqueue(lane->stream, wait, state->done, error);
+             gp_enqueue(lane->stream, wait, state->done, error) &&
+             gp_stage_state_fit(state, step->stage, lane->stream, error);
     for (int i = 0; stage->shape.is_described && i < gp_stage_output_count(stage->type); i++)
         g_array_index(lane->present, bool, step->first_out + i) =
             gp_plan_value(lane->plan, step->first_out + i)->bytes > 0;

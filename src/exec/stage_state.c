@@ -8,8 +8,20 @@ GpStageState *gp_stage_state_of(GpStageStates *states, int node, const GpStageTy
     GpEvent *done = states->device->backend->new_event(states->device, error);
     if (!done)
         return NULL;
-    *state = (GpStageState){type, g_malloc0(type->state_size), done, .held = g_ptr_array_new()};
+    *state =
+        (GpStageState){type, g_malloc0(type->state_size), .done = done, .held = g_ptr_array_new()};
     return state;
+}
+
+bool gp_stage_state_fit(GpStageState *state, GpStage *stage, GpStream *stream, GError **error) {
+    if (!stage->traits.is_ordered || !stage->type->fit_state ||
+        (state->fitted_for == stage && stage->has_fitted_state))
+        return true;
+    state->fitted_for = stage;
+    stage->has_fitted_state =
+        gp_enqueue(stream, finish, error) &&
+        stage->type->fit_state(stage, state->state, gp_stage_state_holds(state), error);
+    return stage->has_fitted_state;
 }
 
 void gp_stage_states_clear(GpStageStates *states) {

@@ -16,12 +16,13 @@ typedef struct {
 } GpWaitingInput;
 
 typedef struct {
-    const GpStageType *type; /* NULL until the stage has had a frame */
-    void *state;             /* the stage's own, for GpWork.state */
-    GpEvent *done;           /* recorded after the stage's work on the latest frame */
-    GPtrArray *held;         /* the tickets of the frames that have yet to go into a result */
-    GpFrame last;            /* the latest of those frames, without data; else of rank 0 */
-    GpLayout held_layout;    /* of the stage's first input in those frames */
+    const GpStageType *type;   /* NULL until the stage has had a frame */
+    void *state;               /* the stage's own, for GpWork.state */
+    const GpStage *fitted_for; /* only to compare, since it may have been freed */
+    GpEvent *done;             /* recorded after the stage's work on the latest frame */
+    GPtrArray *held;           /* the tickets of the frames that have yet to go into a result */
+    GpFrame last;              /* the latest of those frames, without data; else of rank 0 */
+    GpLayout held_layout;      /* of the stage's first input in those frames */
     GpWaitingInput waiting[GP_MAX_PORTS];
 } GpStageState;
 
@@ -34,6 +35,10 @@ typedef struct {
 /* The state of stage `node`, which is made at the first call. */
 GpStageState *gp_stage_state_of(GpStageStates *states, int node, const GpStageType *type,
                                 GError **error);
+
+/* Calls the stage's `fit_state` if its last frame had another plan. `stream` already waits for that
+ * frame's work. */
+bool gp_stage_state_fit(GpStageState *state, GpStage *stage, GpStream *stream, GError **error);
 
 /* Frees every state. The device must be idle, and no frame held. */
 void gp_stage_states_clear(GpStageStates *states);

@@ -193,6 +193,7 @@ static void plan_batches(GpPlan *plan) {
                            : 1;
     const GpValue *source = gp_plan_value(plan, 0);
     plan->can_replay = plan->keeps_results && plan->launches->len > 0 && !plan->pipeline->varies &&
+                       !plan->pipeline->context->avoids_capture &&
                        gp_program_graph(plan->program)->parameters->len == 0 &&
                        !(source->delivered && source->storage == GP_IN_INPUT);
     for (int i = 0; i < gp_plan_step_count(plan); i++)

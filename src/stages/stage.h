@@ -13,6 +13,7 @@
  *
  *   describe  adds its arithmetic to the plan's graph, from which kernels are generated
  *   prepare   shape -> resources
+ *   fit_state resources -> state       for an ordered stage, when its frames change plan
  *
  * After that, each frame costs a heavy stage one call of `enqueue`. When the device has finished,
  * every stage gets one of `complete`. Those two may run on different threads, for different frames
@@ -175,6 +176,7 @@ typedef struct {
     GpStageShape shape;         /* valid after shape */
     bool wanted[GP_MAX_PORTS];  /* whether anything reads each output; valid from prepare on */
     GpStageResources resources; /* valid after prepare */
+    bool has_fitted_state;      /* for the executor */
 } GpStage;
 
 /* What a stage can tell the executor about a frame. */
@@ -208,7 +210,6 @@ typedef struct {
     /* Unless NULL, an ordered stage may point this at aligned memory in its state, in place of
      * writing out[0]. Its work on the next frame then waits for all that reads the result. */
     const void **result_in_state;
-    bool holds_frames;    /* an ordered stage does, from before this frame */
     const GpFrame *frame; /* the source's, if the type reads it; its data is not for the stage */
     int64_t first_row;    /* the strip's number for row 0 of in[0]; 0 outside a strip */
 } GpWork;
@@ -260,6 +261,10 @@ struct GpStageType {
      * GpWork.in[0] is the prologue's array. */
     bool (*take_prologue)(const GpStage *stage, const GpPrologue *prologue);
     bool (*prepare)(const GpStage *stage, GpStageResources *resources, GError **error);
+    /* Readies an ordered stage's state for this plan's frames, and allocates its device memory. It
+     * is called before the first of them, and again after those of another plan, with no work on
+     * the state in flight. `holds_frames` says whether it holds earlier ones. */
+    bool (*fit_state)(const GpStage *stage, void *state, bool holds_frames, GError **error);
     /* Queues operations on the frame's stream. It neither waits nor allocates. */
     bool (*enqueue)(const GpStage *stage, const GpWork *work, GError **error);
     /* Called on the host for each frame in order, before its results go to the sinks. */

@@ -21,6 +21,8 @@ typedef struct {
     /* Settings. Change them only before the first pipeline is loaded. */
     GpLog log;
     GpShard shard;
+    /* A host program's threads may wait for the whole GPU, which fails while work is captured. */
+    bool avoids_capture;
 
     GpOpenList sockets;      /* GpSocket */
     GpOpenList senders;      /* GpSender */

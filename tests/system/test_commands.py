@@ -79,7 +79,7 @@ def test_check_plans_from_a_declared_shape_when_there_is_no_input_yet(gpipe):
 
 
 def test_the_reference_page_is_current(gpipe):
-    assert gpipe("stages", "--markdown").stdout == (ROOT / "docs" / "stages.md").read_text()
+    assert gpipe("stages", "--markdown").stdout == (ROOT / "docs/reference/stages.md").read_text()
     assert "percentiles: 2 numbers from 0 to 100 (default" in gpipe("stages", "stretch").stdout
 
 

@@ -2,13 +2,15 @@
 
 import json
 import os
+import shlex
 import stat
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_close
+from helpers import PROGRAM, assert_close
 from scipy import ndimage
 
 STAGES = [{"gaussian": 1}, {"expr": "v * 2"}, {"convert": "float64"}]
@@ -77,6 +79,38 @@ def test_a_cache_that_is_unusable_or_not_private_only_costs_time(blur):
     Path("cache").chmod(0o777)
     assert blur() == 2
     assert not list(Path("cache").iterdir())
+
+
+def test_a_full_cache_disk_only_costs_time(blur):
+    Path("cache").mkdir()
+    full = "mount -t tmpfs -o size=4k,mode=700 none cache && head -c 4096 /dev/zero >cache/other"
+    if subprocess.run(["unshare", "-Urm", "sh", "-c", full]).returncode:
+        pytest.skip("only root can act as another user, or mount a disk here")
+    script = f"{full} && {shlex.quote(PROGRAM)} run p.yaml --device=cpu -o full.npy && ls cache"
+    own = os.environ | {"GPIPE_CACHE_DIR": "cache"}
+    done = subprocess.run(["unshare", "-Urm", "sh", "-c", script], env=own, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"other\n", b"")
+    blur()
+    assert np.array_equal(np.load("full.npy"), np.load("out.npy"))
+
+
+def test_a_compile_that_fails_once_costs_only_its_frame(gpipe):
+    source = '"$(echo "$@" | grep -o "/[^ ]*[.]c")"'
+    Path("cc").write_text(f'#!/bin/sh\ngrep -qs 777 {source} && kill -9 $$\nexec cc "$@"\n')
+    Path("cc").chmod(0o700)
+    for name, size in ("a", 5), ("b", 777), ("c", 6):
+        np.save(name, np.ones(size, "f4"))
+    stages = [{"kernel": {"code": "return 2 * v(0);"}}]
+    pipeline = {
+        "source": {"file": "?.npy"},
+        "stages": stages,
+        "sinks": [{"file": "out/{stem}.npy"}],
+    }
+    own = {"GPIPE_CACHE_DIR": "cache", "GPIPE_CC": str(Path("cc").resolve())}
+    done = gpipe.run(pipeline, status=1, env=os.environ | own)
+    assert [Path(failure["input"]).name for failure in done.report["failures"]] == ["b.npy"]
+    assert "the C compiler failed" in done.stderr
+    assert [np.load(f"out/{name}.npy").tolist() for name in "ac"] == [[2] * 5, [2] * 6]
 
 
 @pytest.mark.parametrize(

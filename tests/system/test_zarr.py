@@ -1,5 +1,6 @@
 """Zarr as zarr-python and tensorstore write it."""
 
+import base64
 import json
 import shutil
 from pathlib import Path
@@ -247,3 +248,20 @@ def test_real_folders(gpipe, real_data):
         path = real_data / "containers" / name
         assert_reads(gpipe, str(path), zarr.open(path, mode="r")[level][...])
     assert info(gpipe, f"{path}/2")["meta"]["gpipe"]["band_names"] == ["LaminB1", "Dapi"]
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+@pytest.mark.parametrize("spelling", ["uint16", "u2", "<u2"])
+def test_delta_takes_any_spelling_of_its_type(gpipe, spelling):
+    values = np.arange(60, dtype="u2").reshape(6, 10) ** 2
+    delta = zarr.codecs.numcodecs.Delta(dtype=spelling)
+    zarr.create_array("a.zarr", data=values, filters=[delta])
+    copy(gpipe, "a.zarr", "out.npy")
+    assert np.array_equal(np.load("out.npy"), values)
+
+
+def test_xarrays_fill_value_is_nodata(gpipe):
+    attributes = {"_FillValue": base64.b64encode(np.float64(-9999).tobytes()).decode()}
+    zarr.create_array("a.zarr", data=np.float32([[1, -9999, 3]]), attributes=attributes)
+    copy(gpipe, "a.zarr", "out.npy", [{"reduce": {"op": "mean"}}])
+    assert np.load("out.npy") == [2]

@@ -97,8 +97,14 @@ static bool load(GpChunks *chunks, const GpBox *chunk, GpChunkPlace *place, void
     gp_hdf5_enter();
     if (place->skipped == UINT_MAX)
         return read_by_library(self, chunk, to, error);
-    return H5Dread_chunk(self->dataset, H5P_DEFAULT, start, &place->skipped, to) >= 0 ||
-           gp_hdf5_fail(error, "read it");
+#if H5_VERSION_GE(2, 0, 0)
+    size_t bytes = place->bytes;
+    bool ok = H5Dread_chunk2(self->dataset, H5P_DEFAULT, start, &place->skipped, to, &bytes) >= 0 &&
+              bytes == place->bytes;
+#else
+    bool ok = H5Dread_chunk(self->dataset, H5P_DEFAULT, start, &place->skipped, to) >= 0;
+#endif
+    return ok || gp_hdf5_fail(error, "read it");
 }
 
 static bool read_box(GpDataset *dataset, const GpBox *box, const GpDestination *destination,

@@ -45,6 +45,13 @@ static GpDtype parse_typestr(const char *text) {
                : gp_dtype_find((char)(text[1] == 'b' ? 'u' : text[1]), (size_t)size, false);
 }
 
+/* A codec's settings keep a type as the user spelt it: <u2, u2 or uint16. */
+static GpDtype parse_little_endian_type(const char *text) {
+    g_autofree char *marked = g_strconcat(g_ascii_isalpha(*text) ? "<" : "", text, NULL);
+    GpDtype named = gp_dtype_from_name(text);
+    return named != GP_NO_DTYPE ? named : *text == '>' ? GP_NO_DTYPE : parse_typestr(marked);
+}
+
 static bool refuse_type(const json_t *type, GError **error) {
     g_autofree char *text = type ? json_dumps(type, JSON_ENCODE_ANY) : NULL;
     return gp_fail(error, GP_ERROR_DATA, "its type, %.80s, is not a number that gpipe reads",
@@ -119,7 +126,7 @@ static bool add_codec(GpChunks *chunks, const char *name, const json_t *settings
     while (i < G_N_ELEMENTS(known) && strcmp(known[i].name, bare) != 0)
         i++;
     double element = gp_tags_number(settings, "elementsize", 4);
-    GpDtype dtype = parse_typestr(type);
+    GpDtype dtype = parse_little_endian_type(type);
     if (i == G_N_ELEMENTS(known))
         return gp_fail(error, GP_ERROR_DATA,
                        "its codec '%.60s' is unknown; save it with blosc, zstd, gzip or lz4", name);
@@ -130,7 +137,7 @@ static bool add_codec(GpChunks *chunks, const char *name, const json_t *settings
         strcmp(text_of(settings, "location", "end"), "end") != 0 ||
         (known[i].kind == GP_CODEC_DELTA &&
          (dtype == GP_NO_DTYPE || dtype == GP_FLOAT16 || gp_dtype_is_complex(dtype) ||
-          *type == '>' || strcmp(text_of(settings, "astype", type), type) != 0)))
+          parse_little_endian_type(text_of(settings, "astype", type)) != dtype)))
         return gp_fail(error, GP_ERROR_DATA, "its codec '%s' has settings that gpipe cannot undo",
                        name);
     chunks->codecs.at[chunks->codecs.count++] =

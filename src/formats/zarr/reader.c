@@ -3,6 +3,7 @@
 #include "formats/zarr/dataset.h"
 #include "formats/zarr/metadata.h"
 #include "formats/zarr/ome.h"
+#include "frame/tags.h"
 #include "frame/values.h"
 #include "util/text.h"
 
@@ -87,6 +88,20 @@ static void open_log(ZarrReader *self, const char *parent, GpSeries *series) {
     }
 }
 
+/* A new reference. In version 3, xarray writes a float's _FillValue as the base64 of a double. */
+static json_t *attributes_of(const json_t *metadata) {
+    json_t *attributes = json_object_get(metadata, "attributes");
+    const char *text = json_string_value(json_object_get(attributes, "_FillValue"));
+    gsize bytes = 0;
+    g_autofree double *fill =
+        text && g_str_has_suffix(text, "=") ? (double *)g_base64_decode(text, &bytes) : NULL;
+    if (bytes != sizeof *fill)
+        return json_incref(attributes);
+    attributes = json_copy(attributes);
+    gp_tags_set_number(attributes, "_FillValue", *fill);
+    return attributes;
+}
+
 /* If the array is a level of an OME image, that is in `ome`. */
 static bool add_array(ZarrReader *self, const char *node, const json_t *metadata, const json_t *ome,
                       size_t level, const char *series_name, GError **error) {
@@ -96,7 +111,7 @@ static bool add_array(ZarrReader *self, const char *node, const json_t *metadata
     if (series) {
         g_autofree char *parent = parent_of(node);
         series->fill = fill;
-        series->attributes = json_incref(json_object_get(metadata, "attributes"));
+        series->attributes = attributes_of(metadata);
         read_axes(self, parent, metadata, series);
         open_log(self, parent, series);
         gp_ome_zarr_read(ome, level, series);

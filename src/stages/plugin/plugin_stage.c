@@ -156,16 +156,14 @@ static void clear_state(void *data, GpDevice *device) {
     *state = (State){0};
 }
 
-/* The stream already waits for the frame before, which may still be using the old state. */
-static bool fit_state(const GpStage *stage, State *state, GpStream *stream, GError **error) {
+static bool fit_state(const GpStage *stage, void *data, bool holds_frames, GError **error) {
+    State *state = data;
     const GpPluginStage *self = stage->self;
-    GpDevice *device = stream->device;
+    GpDevice *device = stage->resources.device;
     size_t bytes = self->state_bytes;
     if (bytes == 0 ||
         (bytes == state->bytes && gp_layout_equal(&state->layout, &stage->config.in[0])))
         return true;
-    if (!device->backend->finish(stream, error))
-        return false;
     clear_state(state, device);
     g_autofree char *zeros = gp_host_new0(char, bytes, "the state", error);
     if (!zeros || (self->way == GP_PLUGIN_ON_CUDA &&
@@ -253,8 +251,7 @@ static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     const GpPluginStage *self = stage->self;
     if (self->way == GP_PLUGIN_UNRUNNABLE)
         return gp_fail(error, GP_ERROR_CONFIG, "its plugin has no code for the CPU; use a GPU");
-    if ((stage->traits.is_ordered && !fit_state(stage, work->state, work->stream, error)) ||
-        (self->way == GP_PLUGIN_ON_CPU && !gp_enqueue(work->stream, finish, error)) ||
+    if ((self->way == GP_PLUGIN_ON_CPU && !gp_enqueue(work->stream, finish, error)) ||
         !(self->way == GP_PLUGIN_STAGED ? call_on_host_copies : call_work)(stage, work, error))
         return false;
     return completes_later(stage) ||
@@ -285,6 +282,7 @@ void gp_plugin_type_connect(GpPluginType *plugin) {
     type->shape = lay_out;
     type->tag = tag;
     type->prepare = prepare;
+    type->fit_state = fit_state;
     type->enqueue = enqueue;
     type->complete = complete;
     type->clear = clear;

@@ -198,14 +198,8 @@ static bool prepare(const GpStage *stage, GpStageResources *resources, GError **
 /* Copies the frame's record to the state, which has no reference until all its work is queued. */
 static bool keep_record(const Register *self, const GpWork *work, GError **error) {
     State *state = work->state;
-    GpDevice *device = work->stream->device;
-    size_t bytes = self->record_bytes + 2 * sizeof(double);
     state->size[0] = 0;
-    /* The stream already waits for the frame before, which may still be using the old buffer. */
-    return (bytes <= state->memory.bytes ||
-            (device->backend->finish(work->stream, error) &&
-             gp_device_reserve(device, &state->memory, bytes, error))) &&
-           gp_enqueue(work->stream, copy, state->memory.data,
+    return gp_enqueue(work->stream, copy, state->memory.data,
                       (char *)work->scratch + self->at.record, self->record_bytes, GP_ON_DEVICE,
                       error);
 }
@@ -219,6 +213,15 @@ static bool needs_new_reference(const GpStage *stage, const State *state) {
                 "each size to a series of its own",
                 size[0], size[1], state->size[0], state->size[1]);
     return differs;
+}
+
+/* Growing loses the reference, but only frames of another size need more room. */
+static bool fit_state(const GpStage *stage, void *data, bool holds_frames, GError **error) {
+    State *state = data;
+    size_t bytes = ((const Register *)stage->self)->record_bytes + 2 * sizeof(double);
+    if (bytes > state->memory.bytes && needs_new_reference(stage, state))
+        state->size[0] = 0;
+    return gp_device_reserve(stage->resources.device, &state->memory, bytes, error);
 }
 
 static bool find_shift(const Register *self, const GpWork *work, char *reference, bool restarts,
@@ -306,6 +309,7 @@ const GpStageType gp_register_stage = {
     .shape = lay_out,
     .tag = tag,
     .prepare = prepare,
+    .fit_state = fit_state,
     .enqueue = enqueue,
     .never_refuses = true,
     .complete = complete,

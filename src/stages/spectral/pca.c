@@ -42,7 +42,7 @@ enum { MOST_SERIES = 8 };
 enum { MOST_STRONG_COMPONENTS = 16 };
 
 typedef struct {
-    Series series[MOST_SERIES];
+    Series series[MOST_SERIES], *current;
 } State;
 
 /* What a frame's fit leaves in host scratch for `complete`. */
@@ -192,19 +192,21 @@ static bool prepare(const GpStage *stage, GpStageResources *resources, GError **
     return true;
 }
 
-/* The series of the frames with this one's bands, which is begun if there is none. */
-static Series *find_series(const GpStage *stage, State *state, GpDevice *device, GError **error) {
+/* Chooses the series of the frames with this plan's bands, which is begun if there is none. */
+static bool fit_state(const GpStage *stage, void *data, bool holds_frames, GError **error) {
+    State *state = data;
+    GpDevice *device = stage->resources.device;
     const Pca *self = stage->self;
     Series *series = state->series, *end = series + MOST_SERIES;
     while (series < end && series->used &&
            (series->bands != self->bands || memcmp(series->used, self->used, self->bands) != 0))
         series++;
-    if (series == end) {
-        gp_set_error(error, GP_ERROR_DATA,
-                     "the frames have had more than %d sets of bands or bad bands; use fit: frame",
-                     MOST_SERIES);
-        return NULL;
-    }
+    if (series == end)
+        return gp_fail(
+            error, GP_ERROR_DATA,
+            "the frames have had more than %d sets of bands or bad bands; use fit: frame",
+            MOST_SERIES);
+    state->current = series;
     if (series > state->series)
         gp_warn(
             stage->warner, "bands_changed",
@@ -216,10 +218,8 @@ static Series *find_series(const GpStage *stage, State *state, GpDevice *device,
     }
     size_t kept_bytes =
         self->fit == RUNNING ? gp_moments_bytes(self->pixels.bands) : model_bytes(self);
-    bool ok =
-        gp_device_reserve(device, &series->kept, kept_bytes, error) &&
-        gp_device_reserve(device, &series->dead, gp_dead_bands_bytes(self->pixels.bands), error);
-    return ok ? series : NULL;
+    return gp_device_reserve(device, &series->kept, kept_bytes, error) &&
+           gp_device_reserve(device, &series->dead, gp_dead_bands_bytes(self->pixels.bands), error);
 }
 
 static GpComponentsArgs fitting(const Pca *self, const GpWork *work, const Series *series) {
@@ -303,9 +303,7 @@ static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     const Pca *self = stage->self;
     GpStream *stream = work->stream;
     Fit *host = work->host_scratch;
-    host->series = work->state ? find_series(stage, work->state, stream->device, error) : NULL;
-    if (work->state && !host->series)
-        return false;
+    host->series = work->state ? ((State *)work->state)->current : NULL;
     GpComponentsArgs fit = fitting(self, work, host->series);
     if ((self->is_wide && !remove_offsets(stage, work, error)) ||
         !find_dead_bands(self, work, host->series, &fit.pixels, error))
@@ -424,6 +422,7 @@ const GpStageType gp_pca_stage = {
     .shape = lay_out,
     .tag = tag,
     .prepare = prepare,
+    .fit_state = fit_state,
     .enqueue = enqueue,
     .complete = complete,
     .clear = clear,

@@ -33,8 +33,12 @@ static void tag(const GpStage *stage, int output, json_t *tags) {
         gp_tags_decimate(tags, (size_t)self->frames);
 }
 
-static bool join_totals(const GpStage *stage, State *state, GpStream *stream, size_t count,
-                        GError **error) {
+static size_t count_values(const GpStage *stage) {
+    return gp_layout_bytes(&stage->config.in[0]) / sizeof(float);
+}
+
+static bool fit_state(const GpStage *stage, void *data, bool holds_frames, GError **error) {
+    State *state = data;
     const GpLayout *in = &stage->config.in[0];
     if (state->layout.rank > 0 && !gp_layout_equal(&state->layout, in)) {
         g_autofree char *given = gp_layout_describe(in),
@@ -50,20 +54,15 @@ static bool join_totals(const GpStage *stage, State *state, GpStream *stream, si
         state->frames = 0;
     }
     state->layout = *in;
-    size_t bytes = count * (sizeof(double) + sizeof(uint32_t));
-    /* The stream already waits for the frame before, which may still be using the old buffer. */
-    return bytes <= state->totals.bytes ||
-           (stream->device->backend->finish(stream, error) &&
-            gp_device_reserve(stream->device, &state->totals, bytes, error));
+    gp_value_meaning_update(&state->meaning, stage, state->frames > 0);
+    return gp_device_reserve(stage->resources.device, &state->totals,
+                             count_values(stage) * (sizeof(double) + sizeof(uint32_t)), error);
 }
 
 static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     const Average *self = stage->self;
     State *state = work->state;
-    size_t count = gp_layout_bytes(&stage->config.in[0]) / sizeof(float);
-    if (!join_totals(stage, state, work->stream, count, error))
-        return false;
-    gp_value_meaning_update(&state->meaning, stage, state->frames > 0);
+    size_t count = count_values(stage);
     bool restart = state->frames == 0;
     bool complete = !work->in[0] || ++state->frames == (self->frames ? self->frames : UINT32_MAX);
     state->is_cut_short = !work->in[0];
@@ -94,6 +93,7 @@ const GpStageType gp_average_stage = {
     .scale = GP_SCALE_KEPT,
     .declare = declare,
     .tag = tag,
+    .fit_state = fit_state,
     .enqueue = enqueue,
     .clear_state = clear_state,
 };

@@ -28,11 +28,14 @@ static bool prepare(const GpStage *stage, GpStageResources *resources, GError **
     return gp_fill_prepare(&((Delay *)stage->self)->fill, stage, resources, error);
 }
 
+static bool fit_state(const GpStage *stage, void *data, bool holds_frames, GError **error) {
+    return gp_frame_ring_fit(data, stage, (size_t)((const Delay *)stage->self)->frames + 1, error);
+}
+
 static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     const Delay *self = stage->self;
     GpFrameRing *ring = work->state;
-    if (!gp_frame_ring_fit(ring, stage, (size_t)self->frames + 1, work->stream, error) ||
-        !gp_frame_ring_push(ring, work->in[0], work->stream, error))
+    if (!gp_frame_ring_push(ring, work->in[0], work->stream, error))
         return false;
     if (ring->count < ring->capacity) {
         *work->note = GP_NOTE_STARTING;
@@ -59,6 +62,7 @@ const GpStageType gp_delay_stage = {
     .declare = declare,
     .shape = lay_out,
     .prepare = prepare,
+    .fit_state = fit_state,
     .enqueue = enqueue,
     .clear_state = clear_state,
 };

@@ -77,6 +77,21 @@ static bool prepare(const GpStage *stage, GpStageResources *resources, GError **
     return self->partial != PAD || gp_fill_prepare(&self->fill, stage, resources, error);
 }
 
+static bool fit_state(const GpStage *stage, void *data, bool holds_frames, GError **error) {
+    const Group *self = stage->self;
+    State *state = data;
+    GpFrameRing *ring = &state->ring;
+    if (!gp_layout_equal(&ring->layout, &stage->config.in[0])) {
+        /* The executor flushes the frames that are held, unless it could not foresee the change. */
+        if (holds_frames)
+            return gp_fail(error, GP_ERROR_DATA, "the frames of a group must have one size");
+        state->to_skip = 0;
+    }
+    /* A group that slides has twice the room, so that it seldom needs rewinding. */
+    size_t frames = (size_t)self->frames, step = (size_t)self->step;
+    return gp_frame_ring_fit(ring, stage, step < frames ? 2 * frames : frames, error);
+}
+
 static bool flush(const GpStage *stage, const GpWork *work, GError **error) {
     const Group *self = stage->self;
     State *state = work->state;
@@ -99,16 +114,7 @@ static bool enqueue(const GpStage *stage, const GpWork *work, GError **error) {
     GpFrameRing *ring = &state->ring;
     if (!work->in[0])
         return flush(stage, work, error);
-    if (!gp_layout_equal(&ring->layout, &stage->config.in[0])) {
-        /* The executor flushes the frames that are held, unless it could not foresee the change. */
-        if (work->holds_frames)
-            return gp_fail(error, GP_ERROR_DATA, "the frames of a group must have one size");
-        state->to_skip = 0;
-    }
-    /* A group that slides has twice the room, so that it seldom needs rewinding. */
     size_t frames = (size_t)self->frames, step = (size_t)self->step;
-    if (!gp_frame_ring_fit(ring, stage, step < frames ? 2 * frames : frames, work->stream, error))
-        return false;
     if (state->to_skip > 0) {
         state->to_skip--;
         *work->no_output = true;
@@ -146,6 +152,7 @@ const GpStageType gp_group_stage = {
     .shape = lay_out,
     .tag = tag,
     .prepare = prepare,
+    .fit_state = fit_state,
     .enqueue = enqueue,
     .clear_state = clear_state,
 };

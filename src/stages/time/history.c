@@ -32,8 +32,7 @@ void gp_value_meaning_clear(GpValueMeaning *meaning) {
     g_clear_pointer(&meaning->offsets, g_array_unref);
 }
 
-bool gp_frame_ring_fit(GpFrameRing *ring, const GpStage *stage, size_t capacity, GpStream *stream,
-                       GError **error) {
+bool gp_frame_ring_fit(GpFrameRing *ring, const GpStage *stage, size_t capacity, GError **error) {
     const GpLayout *in = &stage->config.in[0];
     if (!gp_layout_equal(&ring->layout, in)) {
         if (ring->count > 0) {
@@ -53,10 +52,7 @@ bool gp_frame_ring_fit(GpFrameRing *ring, const GpStage *stage, size_t capacity,
     if (!g_size_checked_mul(&bytes, capacity, gp_layout_bytes(in)) || bytes > GP_MAX_ARRAY_BYTES)
         return gp_fail(error, GP_ERROR_MEMORY, "%zu such frames are over 16 TiB; give fewer",
                        capacity);
-    /* The stream already waits for the frame before, which may still be using the old buffer. */
-    return bytes <= ring->memory.bytes ||
-           (stream->device->backend->finish(stream, error) &&
-            gp_device_reserve(stream->device, &ring->memory, bytes, error));
+    return gp_device_reserve(stage->resources.device, &ring->memory, bytes, error);
 }
 
 static char *frame_at(const GpFrameRing *ring, size_t age) {
@@ -65,17 +61,19 @@ static char *frame_at(const GpFrameRing *ring, size_t age) {
 }
 
 bool gp_frame_ring_push(GpFrameRing *ring, const void *frame, GpStream *stream, GError **error) {
-    return gp_enqueue(stream, copy, frame_at(ring, ring->count++), frame,
-                      gp_layout_bytes(&ring->layout), GP_ON_DEVICE, error);
+    bool ok = gp_enqueue(stream, copy, frame_at(ring, ring->count), frame,
+                         gp_layout_bytes(&ring->layout), GP_ON_DEVICE, error);
+    ring->count += ok;
+    return ok;
 }
 
 bool gp_frame_ring_rewind(GpFrameRing *ring, GpStream *stream, GError **error) {
     if (ring->first + ring->count < ring->capacity)
         return true;
-    const char *oldest = frame_at(ring, 0);
-    ring->first = 0;
-    return gp_enqueue(stream, copy, ring->memory.data, oldest,
-                      ring->count * gp_layout_bytes(&ring->layout), GP_ON_DEVICE, error);
+    bool ok = gp_enqueue(stream, copy, ring->memory.data, frame_at(ring, 0),
+                         ring->count * gp_layout_bytes(&ring->layout), GP_ON_DEVICE, error);
+    ring->first = ok ? 0 : ring->first;
+    return ok;
 }
 
 bool gp_frame_ring_read(const GpFrameRing *ring, size_t count, const GpWork *work, GError **error) {

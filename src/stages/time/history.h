@@ -24,10 +24,9 @@ typedef struct {
     size_t capacity, first, count; /* in frames */
 } GpFrameRing;
 
-/* Readies the ring for the stage's input. One with frames of another layout is emptied, with a
- * warning. */
-bool gp_frame_ring_fit(GpFrameRing *ring, const GpStage *stage, size_t capacity, GpStream *stream,
-                       GError **error);
+/* For `fit_state`: readies the ring for the stage's input. One with frames of another layout is
+ * emptied, with a warning. */
+bool gp_frame_ring_fit(GpFrameRing *ring, const GpStage *stage, size_t capacity, GError **error);
 
 /* Copies a frame into a ring that has room. */
 bool gp_frame_ring_push(GpFrameRing *ring, const void *frame, GpStream *stream, GError **error);
