@@ -159,3 +159,14 @@ def test_the_gallery_shows_each_example_as_it_is():
     examples = {path.name: path.read_text() for path in ROOT.glob("pipelines/*.yaml")}
     assert shown == {name: text for name, text in examples.items() if "source:\n  file:" in text}
     assert all(name in page for name in examples)
+
+
+@pytest.mark.parametrize(
+    ("page", "source"),
+    [("new-format.md", "formats/npy.c"), ("stage-with-state.md", "stages/time/delay.c")],
+)
+def test_a_walk_through_quotes_the_real_code(page, source):
+    blocks = FENCE.findall((ROOT / "docs/internals" / page).read_text())
+    code = (ROOT / "src" / source).read_text()
+    assert blocks
+    assert [block for _, block in blocks if block not in code] == []
