@@ -30,8 +30,33 @@ static void print_wrapped(const char *text, int indent) {
     putchar('\n');
 }
 
-static void print_options(const GpOption *table, const char *prefix) {
+/* The first source or sink that has the same option, which the reference states only there. */
+static const GpComponent *first_with(const GpOption *option, size_t group) {
+    for (GpRegistry component = groups[group].registry; markdown && group && *component;
+         component++)
+        for (const GpOption *own = (*component)->options; own->name; own++)
+            if (strcmp(own->name, option->name) == 0 && strcmp(own->help, option->help) == 0 &&
+                own->type == option->type && g_strcmp0(own->fallback, option->fallback) == 0)
+                return own == option ? NULL : *component;
+    return NULL;
+}
+
+static void print_shared_options(const GpOption *table, size_t group) {
+    for (GpRegistry component = groups[group].registry; *component; component++) {
+        int count = 0;
+        for (const GpOption *option = table; option && option->name; option++)
+            if (first_with(option, group) == *component)
+                printf("%s`%s`", count++ ? ", " : "\nIt also takes ", option->name);
+        if (count > 0)
+            printf(", as the [%s %s](#%s-%s) does.\n", (*component)->name, groups[group].kind,
+                   (*component)->name, groups[group].kind);
+    }
+}
+
+static void print_options(const GpOption *table, const char *prefix, size_t group) {
     for (const GpOption *option = table; option && option->name; option++) {
+        if (first_with(option, group))
+            continue;
         g_autofree char *takes = gp_option_describe(option);
         const char *fallback = option->fallback   ? option->fallback
                                : option->required ? "required"
@@ -46,7 +71,7 @@ static void print_options(const GpOption *table, const char *prefix) {
             print_wrapped(option->help, INDENT);
         }
         g_autofree char *inner = g_strconcat(prefix, option->name, ".", NULL);
-        print_options(option->fields, inner);
+        print_options(option->fields, inner, 0);
     }
 }
 
@@ -70,7 +95,8 @@ static void print_component(const GpComponent *component, size_t group) {
         print_outputs((const GpStageType *)component);
     if (component->options)
         puts(markdown ? "\n| option | takes | default | meaning |\n|---|---|---|---|" : "");
-    print_options(component->options, "");
+    print_options(component->options, "", group);
+    print_shared_options(component->options, group);
 }
 
 /* Plugins' stages follow the built-in ones, and count as one more family. */

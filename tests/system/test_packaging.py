@@ -90,6 +90,9 @@ def test_the_debian_package_runs_the_example_by_itself(gpipe):
         "usr/share/gpipe/gpipe.schema.json",
         "usr/share/man/man1/gpipe.1.gz",
     }
+    tags = subprocess.check_output(["lintian", *package.parent.glob("*.deb")], text=True)
+    # The project has yet to choose a licence.
+    assert {line.split()[2] for line in tags.splitlines()} <= {"copyright-without-copyright-notice"}
     assert "systemd-sysusers" in Path("root/DEBIAN/postinst").read_text()
     example = ["run", "root/usr/share/gpipe/pipelines/sar.yaml", "--device=cpu"]
     subprocess.run(["root/usr/bin/gpipe", "check", "root/etc/gpipe/gpipe.yaml"], check=True)
