@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#ifndef VERSION
-#define VERSION GPIPE_PLUGIN_VERSION
+#ifndef CLAIMED_VERSION
+#define CLAIMED_VERSION GPIPE_PLUGIN_VERSION
 #endif
 #ifndef SPOIL
 #define SPOIL
@@ -189,7 +189,7 @@ __attribute__((constructor)) static void declare(void) {
 const gpipe_plugin *gpipe_plugin_entry(const gpipe_host *host) {
     static const gpipe_stage *const listed[] = {stages,     stages + 1, stages + 2,
                                                 stages + 3, stages + 4, NULL};
-    static const gpipe_plugin plugin = {sizeof plugin, VERSION, listed};
+    static const gpipe_plugin plugin = {sizeof plugin, CLAIMED_VERSION, listed};
     (void)snprintf(host->message, GPIPE_MESSAGE_BYTES, "it will not work with %s", host->version);
     return plugin.version ? &plugin : NULL;
 }

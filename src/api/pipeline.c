@@ -17,7 +17,7 @@ enum { LARGE_ARENA_BYTES = 64 << 20 };
 enum { IDLE_BUFFER_US = 10000000 };
 
 typedef struct {
-    gpipe_frame public;
+    gpipe_frame frame;
     GpBufferRef buffer;
 } Result;
 
@@ -124,8 +124,8 @@ static void reclaim(void *data) {
     gpipe_pipeline *self = job->pipeline;
     for (Result *result = job->results; result < job->results + output_count(self); result++) {
         gp_buffer_clear(&result->buffer);
-        if (result->public.meta)
-            g_ref_string_release((char *)result->public.meta);
+        if (result->frame.meta)
+            g_ref_string_release((char *)result->frame.meta);
     }
     g_clear_error(&job->error);
     job->is_reclaimed = true;
@@ -351,8 +351,8 @@ bool gpipe_job_wait(gpipe_job *job, gpipe_error **error) {
 
 const gpipe_frame *gpipe_job_result(const gpipe_job *job, size_t output) {
     return job->is_ready && output < (size_t)output_count(job->pipeline) &&
-                   job->results[output].public.data
-               ? &job->results[output].public
+                   job->results[output].frame.data
+               ? &job->results[output].frame
                : NULL;
 }
 

@@ -11,7 +11,7 @@ enum { MOST_STRUCT_BYTES = 4096 };
 bool gp_public_read(const void *given, void *own, size_t own_bytes, size_t first_bytes,
                     const char *name, GError **error) {
     size_t bytes = given ? *(const size_t *)given : 0;
-    if (bytes < first_bytes || bytes > MOST_STRUCT_BYTES)
+    if (!given || bytes < first_bytes || bytes > MOST_STRUCT_BYTES)
         return gp_fail(error, GP_ERROR_CONFIG, "%s: give one whose struct_size is its sizeof",
                        name);
     for (size_t i = own_bytes; i < bytes; i++)
@@ -25,11 +25,11 @@ bool gp_public_read(const void *given, void *own, size_t own_bytes, size_t first
 }
 
 gpipe_layout gp_layout_to_public(const GpLayout *layout) {
-    gpipe_layout public = {.dtype = (int32_t)layout->dtype, .rank = layout->rank};
+    gpipe_layout converted = {.dtype = (int32_t)layout->dtype, .rank = layout->rank};
     for (int i = 0; i < layout->rank; i++)
-    public.shape[i] = (int64_t)layout->shape[i];
-    g_strlcpy(public.axes, layout->axes, sizeof public.axes);
-    return public;
+        converted.shape[i] = (int64_t)layout->shape[i];
+    g_strlcpy(converted.axes, layout->axes, sizeof converted.axes);
+    return converted;
 }
 
 bool gp_layout_from_public(const gpipe_layout *given, GpLayout *layout, GError **error) {

@@ -284,7 +284,8 @@ static void fuzz_descriptor(GpPart input) {
                                                                 strchr(endpoint, '@'), -1);
         channel = g_strconcat("ipc/", digest, NULL);
         device = gp_device_open("cpu", NULL, NULL);
-        rings = gp_rings_open(&to_stderr, endpoint, NULL, MOST_FRAME_BYTES, device, NULL);
+        rings = gp_rings_open(&to_stderr, endpoint, NULL, MOST_FRAME_BYTES, GP_SHARE_DEVICE, device,
+                              NULL);
         offer = ask_for_ring(gp_fd_channel_connect(channel),
                              json_pack("{si si}", "slots", 3, "slot_bytes", 4096));
         g_assert(json_object_get(offer, "ring"));

@@ -109,8 +109,8 @@ def test_state_starts_afresh_and_a_reload_takes_a_new_build(background, device, 
 @pytest.mark.parametrize(
     ("define", "cause"),
     [
-        ("VERSION=2", "it is for version 2 of the plugin interface, and this gpipe has 1"),
-        ("VERSION=0", "it will not work with 0."),
+        ("CLAIMED_VERSION=2", "it is for version 2 of the plugin interface, and this gpipe has 1"),
+        ("CLAIMED_VERSION=0", "it will not work with 0."),
         ("gpipe_plugin_entry=other", "it does not export gpipe_plugin_entry"),
         ('SPOIL=stages[1].name="median"', "there is a stage 'median' already"),
         ('SPOIL=stages[1].name="lower"', "there is a stage 'lower' already"),

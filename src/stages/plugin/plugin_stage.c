@@ -58,13 +58,13 @@ static bool load(const GpStage *stage, GError **error) {
 
 /* The arguments of `shape` or `prepare`, with what they point to. */
 typedef struct {
-    gpipe_setup public;
+    gpipe_setup passed;
     gpipe_layout inputs[GP_MAX_PORTS], outputs[GP_MAX_PORTS];
     char message[GPIPE_MESSAGE_BYTES];
 } Setup;
 
 static void fill_setup(const GpStage *stage, Setup *setup) {
-    *setup = (Setup){.public = {.struct_size = sizeof(gpipe_setup),
+    *setup = (Setup){.passed = {.struct_size = sizeof(gpipe_setup),
                                 .self = ((GpPluginStage *)stage->self)->own,
                                 .message = setup->message,
                                 .inputs = setup->inputs,
@@ -80,10 +80,10 @@ static void fill_setup(const GpStage *stage, Setup *setup) {
 static bool lay_out(const GpStage *stage, GpStageShape *shape, GError **error) {
     Setup setup;
     fill_setup(stage, &setup);
-    if (declared(stage)->shape && !declared(stage)->shape(&setup.public))
+    if (declared(stage)->shape && !declared(stage)->shape(&setup.passed))
         return gp_plugin_fail(setup.message, GP_ERROR_CONFIG, error);
-    shape->halo.before = setup.public.halo_before;
-    shape->halo.after = setup.public.halo_after;
+    shape->halo.before = setup.passed.halo_before;
+    shape->halo.after = setup.passed.halo_after;
     if (MAX(shape->halo.before, shape->halo.after) > INT32_MAX)
         return gp_fail(error, GP_ERROR_CONFIG, "its halo is too large; keep to %d rows", INT32_MAX);
     for (int i = 0; i < gp_stage_output_count(stage->type); i++) {
@@ -134,7 +134,7 @@ static bool prepare(const GpStage *stage, GpStageResources *resources, GError **
                                                                      : GP_PLUGIN_STAGED;
     Setup setup;
     fill_setup(stage, &setup);
-    gpipe_setup *asked = &setup.public;
+    gpipe_setup *asked = &setup.passed;
     asked->memory = self->way == GP_PLUGIN_ON_CUDA ? GPIPE_CUDA : GPIPE_HOST;
     if (self->way != GP_PLUGIN_UNRUNNABLE && own->prepare && !own->prepare(asked))
         return gp_plugin_fail(setup.message, GP_ERROR_CONFIG, error);

@@ -81,7 +81,7 @@ static bool read_option(GpPluginType *type, const gpipe_option *given, GError **
         (is_choice && !(own.choices && own.choices[0])))
         return gp_fail(error, GP_ERROR_CONFIG,
                        "the option '%s' needs a known type, and a choice its choices", own.name);
-    size_t bytes = kinds[own.type].bytes, room = type->declared.self_bytes;
+    size_t bytes = MAX(kinds[own.type].bytes, 1), room = type->declared.self_bytes;
     if (own.offset % bytes != 0 || own.offset > room || bytes > room - own.offset)
         return gp_fail(error, GP_ERROR_CONFIG,
                        "the option '%s' has no aligned field within self_bytes", own.name);
