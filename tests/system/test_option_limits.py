@@ -51,10 +51,10 @@ def test_help_and_refusals_state_every_bound(gpipe):
     np.save("in.npy", np.ones((4, 4)))
     options = list(bounded_options(gpipe))
     assert ("stages", "cfar", "rank", {("minimum", 0), ("maximum", 1)}) in options
-    reference, tried = gpipe("stages", "--markdown").stdout, set()
+    tried = set()
     for place, name, option, bounds in options:
-        row = rf"^### {name}\b[^#]*?^\| `{option}` \| (.*?) \|"
-        takes = re.search(row, reference, re.M)[1]
+        row = rf"^  {option}: (.*?) \((?:default|required|optional)"
+        takes = re.search(row, gpipe("stages", name).stdout, re.M)[1]
         stated = [float(number) for number in re.findall(r"-?\d[\d.e+-]*", takes)]
         count = re.match(r"\d+", takes)
         for keyword, bound in bounds:

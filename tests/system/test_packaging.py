@@ -139,6 +139,7 @@ def test_pip_installs_the_command_and_the_library(gpipe, way, monkeypatch):
         "libc",
         "libm",
         "libmvec",
+        "libpthread",
         "libresolv",
         "libgcc_s",
         "libstdc",
