@@ -22,7 +22,7 @@ typedef struct {
 
 struct GpShmResultPool {
     GpContext *context;
-    char *destination, *group;
+    char *destination, *group, *host;
     int users; /* under the lock of the context's list */
     GpDevice *device;
     GpSharedMemory memory;
@@ -122,6 +122,7 @@ static void free_pool(GpShmResultPool *pool) {
         withdraw(pool, pool->posts);
     g_free(pool->destination);
     g_free(pool->group);
+    g_free(pool->host);
     g_free(pool);
 }
 
@@ -143,6 +144,7 @@ GpShmResultPool *gp_shm_result_pool_open(GpContext *context, const char *destina
     *pool = (GpShmResultPool){.context = context,
                               .destination = g_strdup(destination),
                               .group = g_strdup(group),
+                              .host = g_utf8_make_valid(g_get_host_name(), -1),
                               .users = 1,
                               .device = device,
                               .memory = memory,
@@ -231,9 +233,8 @@ uint64_t gp_shm_result_pool_post(GpShmResultPool *pool, const GpFrame *frame, si
 }
 
 char *gp_shm_result_pool_describe(const GpShmResultPool *pool, uint64_t post) {
-    g_autofree char *host = g_utf8_make_valid(g_get_host_name(), -1);
     g_autoptr(json_t) descriptor =
-        json_pack("{ss sI ss}", "board", pool->token, "post", (json_int_t)post, "host", host);
+        json_pack("{ss sI ss}", "board", pool->token, "post", (json_int_t)post, "host", pool->host);
     return json_dumps(descriptor, 0);
 }
 
