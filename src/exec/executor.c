@@ -542,15 +542,7 @@ GpStream *gp_job_stream(const GpJob *job) {
 }
 
 bool gp_job_give_results_early(GpJob *job) {
-    const GpPlan *plan = job->lane->plan;
-    bool can = plan->device_sinks == GP_ALL_SINKS;
-    for (int index = 0; index < gp_plan_step_count(plan); index++) {
-        const GpStage *stage = gp_plan_step(plan, index)->stage;
-        can &=
-            !gp_lane_ran(job->lane, index) || !stage->type->complete || stage->type->never_refuses;
-        for (int i = 0; i < gp_stage_output_count(stage->type); i++)
-            can &= !(stage->type->outputs[i].is_table && stage->wanted[i]);
-    }
+    bool can = job->lane->plan->gives_results_early;
     if (can)
         give_results(job);
     return can;

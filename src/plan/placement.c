@@ -201,11 +201,24 @@ static void plan_batches(GpPlan *plan) {
             !gp_plan_step(plan, i)->runs || !gp_plan_step(plan, i)->stage->type->reads_frame;
 }
 
+static bool gives_results_early(const GpPlan *plan) {
+    bool gives = plan->device_sinks == GP_ALL_SINKS;
+    for (int index = 0; index < gp_plan_step_count(plan); index++) {
+        const GpStep *step = gp_plan_step(plan, index);
+        const GpStageType *type = step->stage->type;
+        gives &= !step->runs || !type->complete || type->never_refuses;
+        for (int i = 0; i < gp_stage_output_count(type); i++)
+            gives &= !(type->outputs[i].is_table && step->stage->wanted[i]);
+    }
+    return gives;
+}
+
 void gp_plan_place_arrays(GpPlan *plan) {
     plan->counts_offset = (size_t)plan->table_count * sizeof(uint64_t);
     plan->counts_bytes = (size_t)gp_program_graph(plan->program)->counts * sizeof(uint64_t);
     plan->host_scratch_bytes = gp_round_up(plan->counts_offset + plan->counts_bytes, GP_ALIGNMENT);
     choose_storage(plan);
+    plan->gives_results_early = gives_results_early(plan);
     plan->keeps_results = !plan->pipeline->stateful_stage && can_batch(plan);
     place_in_arena(plan, plan->host_scratch_bytes);
     for (int i = 0; i < gp_plan_step_count(plan); i++) {

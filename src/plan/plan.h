@@ -125,6 +125,7 @@ typedef struct {
 
     /* What a slot needs. Buffer 0 takes the input, unless that is on the device. */
     GpSinkSet device_sinks;
+    bool gives_results_early; /* they stay on the device, and the host has nothing to learn first */
     size_t arena_bytes, host_scratch_bytes; /* each starts with the tables' row counts */
     size_t counts_offset, counts_bytes;     /* and then has the program's counts */
     int buffer_count;
