@@ -91,8 +91,9 @@
     X(GpSaveBinding, save_binding)                                                                 \
     X(GpRestoreBinding, restore_binding)                                                           \
     X(GpNativeStream, native_stream)                                                               \
-    X(GpRecordNative, record_native)                                                               \
-    X(GpWaitNative, wait_native)                                                                   \
+    X(GpIdentifyNative, identify_native)                                                           \
+    X(GpEnterNative, enter_native)                                                                 \
+    X(GpLeaveNative, leave_native)                                                                 \
     X(GpFinishNative, finish_native)                                                               \
     X(GpCheckMemory, check_memory)                                                                 \
     X(GpStopWorking, stop_working)                                                                 \
@@ -108,6 +109,7 @@ typedef struct {
 
 /* Work that has been captured once, and can be queued again with one call. On a GPU it is a CUDA
  * graph. */
+typedef struct GpEvent GpEvent;
 typedef struct GpReplay GpReplay;
 
 /* Queues one part of such work on `stream`: only operations and copies. */

@@ -44,5 +44,4 @@ GpEvent *cpu_new_event(GpDevice *device, GError **error);
 void cpu_free_event(GpEvent *event);
 bool cpu_record(GpStream *stream, GpEvent *event, GError **error);
 bool cpu_wait(GpStream *stream, GpEvent *event, GError **error);
-void cpu_await_event(GpEvent *event); /* on the calling thread */
 bool cpu_elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error);

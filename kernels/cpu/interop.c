@@ -11,14 +11,14 @@ void *cpu_native_stream(GpStream *stream) {
     return NULL;
 }
 
-bool cpu_record_native(void *stream, GpEvent *event, uint64_t *id, GError **error) {
-    *id = (uintptr_t)stream;
+bool cpu_identify_native(void *native, uint64_t *id, GError **error) {
+    *id = 0;
     return true;
 }
 
-/* The caller's code is the stream, so it must wait now. */
-bool cpu_wait_native(void *stream, GpEvent *event, GError **error) {
-    cpu_await_event(event);
+void cpu_enter_native(GpStream *stream, void *native) {}
+
+bool cpu_leave_native(GpStream *stream, GError **error) {
     return true;
 }
 

@@ -192,10 +192,6 @@ bool cpu_wait(GpStream *stream, GpEvent *event, GError **error) {
     return true;
 }
 
-void cpu_await_event(GpEvent *event) {
-    await_event(&(Mark){event, event->recorded}, 0, 1, 0);
-}
-
 bool cpu_elapsed_ms(GpEvent *start, GpEvent *end, double *ms, GError **error) {
     *ms = (double)(end->time.tv_sec - start->time.tv_sec) * 1e3 +
           (double)(end->time.tv_nsec - start->time.tv_nsec) * 1e-6;

@@ -190,12 +190,15 @@ GpStream *new_stream(GpDevice *device, GError **error) {
     if (!cuda_check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "create a stream",
                     error))
         return nullptr;
-    return &(new CudaStream{{device}, handle})->base;
+    return &(new CudaStream{{device}, handle, handle, nullptr})->base;
 }
 
 void free_stream(GpStream *stream) {
-    check_cleanup(cudaStreamDestroy(cuda_handle(stream)), "destroy a stream");
-    delete reinterpret_cast<CudaStream *>(stream);
+    auto *self = reinterpret_cast<CudaStream *>(stream);
+    check_cleanup(cudaStreamDestroy(self->own), "destroy a stream");
+    if (self->left)
+        check_cleanup(cudaEventDestroy(self->left), "destroy an event");
+    delete self;
 }
 
 bool finish(GpStream *stream, GError **error) {

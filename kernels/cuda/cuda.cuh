@@ -31,7 +31,9 @@ struct CudaDevice {
 
 struct CudaStream {
     GpStream base;
-    cudaStream_t handle;
+    cudaStream_t own;
+    cudaStream_t handle; // where work goes: `own`, or another program's stream
+    cudaEvent_t left;    // marks the end of the work on such a stream; made when first needed
 };
 
 inline const CudaDevice *cuda_device(const GpDevice *device) {

@@ -77,9 +77,9 @@ void *cuda_native_stream(GpStream *stream) {
     return cuda_handle(stream);
 }
 
-bool cuda_record_native(void *stream, GpEvent *event, uint64_t *id, GError **error) {
+bool cuda_identify_native(void *native, uint64_t *id, GError **error) {
     const char *action = "use the caller's stream";
-    auto handle = static_cast<cudaStream_t>(stream);
+    auto handle = static_cast<cudaStream_t>(native);
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     unsigned long long number = 0;
     if (!cuda_check(cudaStreamIsCapturing(handle, &capture), action, error))
@@ -87,17 +87,28 @@ bool cuda_record_native(void *stream, GpEvent *event, uint64_t *id, GError **err
     if (capture != cudaStreamCaptureStatusNone)
         return gp_fail(error, GP_ERROR_CONFIG,
                        "the stream is capturing a graph; call the pipeline outside the capture");
-    bool ok =
-        cuda_check(cudaStreamGetId(handle, &number), action, error) &&
-        cuda_check(cudaEventRecord(reinterpret_cast<cudaEvent_t>(event), handle), action, error);
+    bool ok = cuda_check(cudaStreamGetId(handle, &number), action, error);
     *id = number;
     return ok;
 }
 
-bool cuda_wait_native(void *stream, GpEvent *event, GError **error) {
-    return cuda_check(cudaStreamWaitEvent(static_cast<cudaStream_t>(stream),
-                                          reinterpret_cast<cudaEvent_t>(event)),
-                      "use the caller's stream", error);
+void cuda_enter_native(GpStream *stream, void *native) {
+    reinterpret_cast<CudaStream *>(stream)->handle = static_cast<cudaStream_t>(native);
+}
+
+// If the work cannot be followed, this waits for it, since its memory is about to be reused.
+bool cuda_leave_native(GpStream *stream, GError **error) {
+    const char *action = "follow the caller's stream";
+    auto *self = reinterpret_cast<CudaStream *>(stream);
+    cudaStream_t native = std::exchange(self->handle, self->own);
+    if (native == self->own)
+        return true;
+    if (!self->left &&
+        !cuda_check(cudaEventCreateWithFlags(&self->left, cudaEventDisableTiming), action, nullptr))
+        self->left = nullptr;
+    return (self->left && cuda_check(cudaEventRecord(self->left, native), action, nullptr) &&
+            cuda_check(cudaStreamWaitEvent(self->own, self->left), action, nullptr)) ||
+           cuda_check(cudaStreamSynchronize(native), action, error);
 }
 
 bool cuda_finish_native(GError **error) {

@@ -4,17 +4,19 @@
 
 #include "kernels/ops/operation.h"
 
-typedef struct GpEvent GpEvent;
-
 /* The thread's current GPU, which `open` and `bind` change. */
 typedef void *GpSaveBinding(void);
 typedef void GpRestoreBinding(void *saved);
 
 typedef void *GpNativeStream(GpStream *stream);
 
-/* As the back end's `record` and `wait`. `id` gets a number that no other stream ever has. */
-typedef bool GpRecordNative(void *stream, GpEvent *event, uint64_t *id, GError **error);
-typedef bool GpWaitNative(void *stream, GpEvent *event, GError **error);
+/* Sets `id` to a number that no other stream ever has. It fails if no work can be queued there. */
+typedef bool GpIdentifyNative(void *native, uint64_t *id, GError **error);
+
+/* Between these two, the work of an idle `stream` is queued on a native one. Leaving has `stream`
+ * follow that work, so that `finish` still waits for it. It does nothing without an `enter`. */
+typedef void GpEnterNative(GpStream *stream, void *native);
+typedef bool GpLeaveNative(GpStream *stream, GError **error);
 
 /* Waits for the native streams of the thread's device. */
 typedef bool GpFinishNative(GError **error);

@@ -1,5 +1,6 @@
 """What differs between the libraries whose arrays gpipe takes. None of them is imported here."""
 
+import math
 import sys
 from typing import Any
 
@@ -34,8 +35,8 @@ class Library:
     def stream(self, gpu: int) -> int:
         return 0
 
-    def from_gpu(self, described: NDArray[Any], gpu: int) -> Any:
-        return _dlpack.DeviceArray(described, gpu)
+    def from_gpu(self, memory: _dlpack.Memory, gpu: int) -> Any:
+        return _dlpack.DeviceArray(_dlpack.view(*memory), gpu)
 
 
 class _Other(Library):
@@ -53,8 +54,8 @@ class _Other(Library):
     def from_numpy(self, array: NDArray[Any]) -> Any:
         return self._namespace.from_dlpack(array) if self._namespace else array
 
-    def from_gpu(self, described: NDArray[Any], gpu: int) -> Any:
-        array = _dlpack.DeviceArray(described, gpu)
+    def from_gpu(self, memory: _dlpack.Memory, gpu: int) -> Any:
+        array = super().from_gpu(memory, gpu)
         return self._namespace.from_dlpack(array) if self._namespace else array
 
 
@@ -79,11 +80,12 @@ class _CuPy(Library):
     def stream(self, gpu: int) -> int:
         return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
-    def from_gpu(self, described: NDArray[Any], gpu: int) -> Any:
+    def from_gpu(self, memory: _dlpack.Memory, gpu: int) -> Any:
         """Its `from_dlpack` takes longer than a small job, so this does what that would."""
-        cuda, address = self._cupy.cuda, described.__array_interface__["data"][0]
-        memory = cuda.UnownedMemory(address, described.nbytes, described, gpu)
-        return self._cupy.ndarray(described.shape, described.dtype, cuda.MemoryPointer(memory, 0))
+        address, shape, dtype, owner = memory
+        cuda = self._cupy.cuda
+        unowned = cuda.UnownedMemory(address, math.prod(shape) * dtype.itemsize, owner, gpu)
+        return self._cupy.ndarray(shape, dtype, cuda.MemoryPointer(unowned, 0))
 
 
 class _PyTorch(Library):
@@ -114,8 +116,8 @@ class _PyTorch(Library):
     def stream(self, gpu: int) -> int:
         return int(self._torch._C._cuda_getCurrentRawStream(gpu))
 
-    def from_gpu(self, described: NDArray[Any], gpu: int) -> Any:
-        return self._torch.from_dlpack(_dlpack.capsule_on(gpu, described))
+    def from_gpu(self, memory: _dlpack.Memory, gpu: int) -> Any:
+        return self._torch.from_dlpack(_dlpack.capsule_on(gpu, _dlpack.view(*memory)))
 
 
 _known: dict[type, Library] = {}

@@ -41,20 +41,24 @@ def unpack(dtype: bytes, shape: bytes, strides: bytes) -> tuple[str, list[int], 
     return name if lanes == 1 else f"{name} x {lanes}", list(memoryview(shape).cast("q")), steps
 
 
-class _Memory:
+Memory = tuple[int, tuple[int, ...], np.dtype[Any], object]
+"""An array in C order: its address, its shape, its type, and what keeps it alive."""
+
+
+class _Interface:
     __slots__ = "__array_interface__", "owner"
     __array_interface__: dict[str, Any]
     owner: object
 
 
-def view(address: int, shape: tuple[int, ...], typestr: str, owner: object) -> NDArray[Any]:
+def view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], owner: object) -> NDArray[Any]:
     """An array that keeps `owner` alive. On a GPU it only describes the memory."""
-    memory = _Memory()
+    memory = _Interface()
     memory.owner = owner
     memory.__array_interface__ = {
         "data": (address, False),
         "shape": shape,
-        "typestr": typestr,
+        "typestr": dtype.str,
         "version": 3,
     }
     return np.asarray(memory)

@@ -77,7 +77,7 @@ class SharedMemory:
             raise ValueError(f"the shared memory has less than {nbytes} bytes")
         if isinstance(self._mapping, mmap.mmap):
             return np.frombuffer(self._mapping, np.uint8, nbytes)
-        return _dlpack.view(self._mapping.address, (nbytes,), "|u1", self._mapping)
+        return _dlpack.view(self._mapping.address, (nbytes,), np.dtype("u1"), self._mapping)
 
 
 def _map_all(descriptor: int, writable: bool) -> mmap.mmap:

@@ -10,6 +10,8 @@ from ctypes import c_void_p
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from . import _cuda, _dlpack
 from ._arrays import Library
 from ._definition import Definition
@@ -57,11 +59,11 @@ class Result:
 
 
 @functools.lru_cache(256)
-def _unpack_layout(packed: bytes) -> tuple[tuple[int, ...], str, str, str]:
+def _unpack_layout(packed: bytes) -> tuple[tuple[int, ...], np.dtype[Any], str, str]:
     """The shape and type of the array, and gpipe's names for the type and the axes."""
     dtype, rank, *shape, axes = LAYOUT.unpack(packed)
     layout = Layout(DTYPES[dtype], tuple(shape[:rank]))
-    return layout.stored_shape, layout.stored_dtype.str, layout.dtype, axes.rstrip(b"\0").decode()
+    return layout.stored_shape, layout.stored_dtype, layout.dtype, axes.rstrip(b"\0").decode()
 
 
 class _Results:
@@ -104,13 +106,13 @@ class Job:
         if not frame:
             return None
         _, layout, data, _, memory, _, seq, text = FRAME.unpack_from(_Frame.from_address(frame))
-        shape, typestr, dtype, axes = _unpack_layout(layout)
-        array: Any = _dlpack.view(data, shape, typestr, self._results)
+        shape, stored, dtype, axes = _unpack_layout(layout)
         needs_meta = text and (with_details or self._is_masked)
         meta = json.loads(ctypes.string_at(text)) if needs_meta else {}
         if memory == CUDA and handle.gpu is not None:
-            array = self._library.from_gpu(array, handle.gpu)
+            array = self._library.from_gpu((data, shape, stored, self._results), handle.gpu)
         else:
+            array = _dlpack.view(data, shape, stored, self._results)
             array = array.copy() if array.nbytes < _SMALL_BYTES else array
             array = self._library.from_numpy(array)
         if self._is_masked:

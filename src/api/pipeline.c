@@ -44,7 +44,6 @@ struct gpipe_pipeline {
     GpApiInputs inputs;
     GQueue in_flight;
     GError *late_error; /* of a job that had been ready */
-    GpEvent *event;
     uint64_t stream_id; /* the pool's idle buffers are free for work that follows this stream */
     bool has_stream;
     gint64 trimmed_us;
@@ -187,8 +186,6 @@ void gpipe_pipeline_free(gpipe_pipeline *self) {
     retire_down_to(self, 0);
     pthread_mutex_unlock(&self->lock);
     gp_executor_free(self->executor);
-    if (self->event)
-        backend_of(self)->free_event(self->event);
     for (int i = 0; i < output_count(self); i++)
         forget_meta(self, i);
     g_clear_error(&self->late_error);
@@ -200,16 +197,14 @@ void gpipe_pipeline_free(gpipe_pipeline *self) {
     gp_unref(&self->owner);
 }
 
-/* Records `event` on the caller's stream. Results that were freed may still be read by work on
+/* Results that were freed may still be read by work on
  * their own streams, so their buffers can serve this job at once only if it follows the same. */
 static bool follow_stream(gpipe_pipeline *self, gpipe_job *job, const GSList *freed,
                           GError **error) {
     GpDevice *device = self->loaded.device;
     bool is_on_gpu = job->memory == GPIPE_CUDA;
-    if (is_on_gpu &&
-        !(device->backend->bind(device, error) &&
-          (self->event || (self->event = device->backend->new_event(device, error))) &&
-          device->backend->record_native(job->stream, self->event, &job->stream_id, error)))
+    if (is_on_gpu && !(device->backend->bind(device, error) &&
+                       device->backend->identify_native(job->stream, &job->stream_id, error)))
         return false;
     bool must_wait = self->has_stream && (!is_on_gpu || self->stream_id != job->stream_id);
     for (; freed; freed = freed->next) {
@@ -246,7 +241,7 @@ static gpipe_job *begin_job(gpipe_pipeline *self, int32_t memory, void *stream, 
     return g_steal_pointer(&job);
 }
 
-/* Takes `job`, and has the caller's stream follow its work. `started` may be NULL. */
+/* Takes `job`. `started` may be NULL. */
 static gpipe_job *track_job(gpipe_pipeline *self, gpipe_job *job, GpJob *started) {
     if (!started) {
         g_free(job);
@@ -255,21 +250,18 @@ static gpipe_job *track_job(gpipe_pipeline *self, gpipe_job *job, GpJob *started
     gp_ref(&self->owner);
     job->in_flight = started;
     g_queue_push_tail(&self->in_flight, job);
-    if (job->memory != GPIPE_CUDA)
-        return job;
-    if (!gp_enqueue(gp_job_stream(started), record, self->event, NULL) ||
-        !backend_of(self)->wait_native(job->stream, self->event, NULL)) {
-        retire_down_to(self, 0); /* which orders them too, and reports a broken device */
-        return job;
-    }
-    if (gp_job_give_results_early(started)) {
+    return job;
+}
+
+/* For a job that has just been queued on the caller's stream. */
+static void run_ahead(gpipe_pipeline *self, gpipe_job *job) {
+    bool is_large = gp_job_plan(job->in_flight)->arena_bytes > LARGE_ARENA_BYTES;
+    if (gp_job_give_results_early(job->in_flight)) {
         take_results(job);
         job->is_ready = true;
     }
     /* Freeing a slot for the next frame takes no time from the GPU now. */
-    retire_down_to(
-        self, gp_job_plan(started)->arena_bytes > LARGE_ARENA_BYTES ? 1 : GP_DEFAULT_SLOTS - 1);
-    return job;
+    retire_down_to(self, is_large ? 1 : GP_DEFAULT_SLOTS - 1);
 }
 
 static bool check_held(const gpipe_pipeline *self, GpApiInput *input, GError **error) {
@@ -294,13 +286,15 @@ static gpipe_job *submit(gpipe_pipeline *self, const gpipe_frame *frame, GError 
     gpipe_job *job = gp_api_input_read(&self->inputs, frame, &input, error)
                          ? begin_job(self, frame->memory, frame->stream, error)
                          : NULL;
-    input.reader.written = job && job->memory == GPIPE_CUDA ? self->event : NULL;
+    input.reader.native_stream = job && job->memory == GPIPE_CUDA ? &job->stream : NULL;
     GpJob *started =
         job && check_held(self, &input, error)
             ? gp_executor_submit(self->executor, &input.frame, input.reader, NULL, error)
             : NULL;
     gp_frame_clear(&input.frame);
-    return track_job(self, job, started);
+    if ((job = track_job(self, job, started)) && job->memory == GPIPE_CUDA)
+        run_ahead(self, job);
+    return job;
 }
 
 gpipe_job *gpipe_submit(gpipe_pipeline *self, const gpipe_frame *frame, gpipe_error **error) {
@@ -312,7 +306,7 @@ gpipe_job *gpipe_submit(gpipe_pipeline *self, const gpipe_frame *frame, gpipe_er
     return job;
 }
 
-/* A flush has no input whose event it could wait for, so the host waits for the caller's work. */
+/* A flush runs on a slot's own stream, so the host waits for the work before it, and for it. */
 static gpipe_job *flush_stage(gpipe_pipeline *self, int node, void *stream, GError **error) {
     int32_t memory =
         gp_executor_holds_on_device(self->executor, node) && !self->loaded.device->uses_host_memory
@@ -320,7 +314,10 @@ static gpipe_job *flush_stage(gpipe_pipeline *self, int node, void *stream, GErr
             : GPIPE_HOST;
     gpipe_job *job = begin_job(self, memory, stream, error);
     bool ok = job && (memory != GPIPE_CUDA || backend_of(self)->finish_native(error));
-    return track_job(self, job, ok ? gp_executor_flush(self->executor, node, error) : NULL);
+    job = track_job(self, job, ok ? gp_executor_flush(self->executor, node, error) : NULL);
+    if (memory == GPIPE_CUDA)
+        retire_down_to(self, 0);
+    return job;
 }
 
 bool gpipe_flush(gpipe_pipeline *self, void *stream, gpipe_job **job, gpipe_error **error) {

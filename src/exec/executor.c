@@ -306,7 +306,7 @@ static bool run_alone(GpExecutor *executor, GpSlot *slot, GpFrame *frame, Reques
         (request.flushed != GP_SOURCE || gp_slot_load_input(slot, frame, request.reader, error)) &&
         gp_lane_run_steps(slot->lanes, frame, request.flushed, error);
     pass_on_tickets(executor, slot->lanes, frame, request.ticket, request.flushed);
-    return ok;
+    return ok && slot->device->backend->leave_native(slot->stream, error);
 }
 
 static GpJob *try_to_start(GpExecutor *executor, GpFrame *frame, Request request, GError **error) {
@@ -535,10 +535,6 @@ bool gp_job_wait(GpJob *job, GpStageTotals *totals, GError **error) {
         return false;
     give_results(job);
     return true;
-}
-
-GpStream *gp_job_stream(const GpJob *job) {
-    return job->lane->stream;
 }
 
 bool gp_job_give_results_early(GpJob *job) {

@@ -65,7 +65,7 @@ typedef struct {
     bool (*read_packed)(void *from, void *data, size_t room);
 
     /* Optional, for a frame that is on the device already. */
-    GpEvent *written;            /* its data is there only after this */
+    void *const *native_stream;  /* the frame's work is queued there, and not on a slot's */
     const GpGatherArgs *strided; /* how its data lies, if not in C order */
 } GpFrameReader;
 
@@ -80,7 +80,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpExecutor, gp_executor_free)
  *
  * The data is in `frame->buffer`, or comes from `reader` if that buffer is empty. Pageable memory
  * is copied before this returns. Pinned and device memory is read, and never written, until
- * gp_job_wait returns; work that writes it must have finished, or precede `reader.written`.
+ * gp_job_wait returns; work that writes it must have finished, or be on `native_stream`.
  *
  * The job takes a reference to `ticket`, which may be NULL. An ordered stage that holds the frame
  * back keeps the ticket until the result that the frame goes into is settled. If this fails, it
@@ -154,12 +154,9 @@ GpTicket *gp_job_take_ticket(GpJob *job);
  * entry for each of the pipeline's stages. If it fails, the job has no results. */
 bool gp_job_wait(GpJob *job, GpStageTotals *totals, GError **error);
 
-/* The stream that the job's work is on. */
-GpStream *gp_job_stream(const GpJob *job);
-
-/* Makes gp_job_result valid before gp_job_wait, for work that follows the job's stream. It returns
- * false if the results must wait: for a download, a table's length, or a stage that could refuse
- * them. */
+/* Makes gp_job_result valid before gp_job_wait, for work that follows on the native stream. It
+ * returns false if the results must wait: for a download, a table's length, or a stage that could
+ * refuse them. */
 bool gp_job_give_results_early(GpJob *job);
 
 /* A sink's result, or NULL if a stage gave none for this frame. It is valid until the job's

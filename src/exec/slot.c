@@ -138,8 +138,8 @@ void gp_slot_clear(GpSlot *slot) {
 
 static bool load_from_device(GpSlot *slot, const void *data, GpFrameReader reader, GError **error) {
     const GpValue *source = gp_plan_value(slot->plan, 0);
-    if (reader.written && !gp_enqueue(slot->stream, wait, reader.written, error))
-        return false;
+    if (reader.native_stream)
+        slot->device->backend->enter_native(slot->stream, *reader.native_stream);
     if (reader.strided ||
         ((uintptr_t)data % slot->device->input_alignment != 0 && source->last_use >= 0)) {
         if (!gp_device_reserve(slot->device, &slot->aligned_input,
@@ -297,7 +297,8 @@ bool gp_slot_end_batch(GpSlot *slot, int count, GError **error) {
 }
 
 bool gp_slot_finish(GpSlot *slot, GError **error) {
-    return slot->device->backend->finish(slot->stream, error) &&
+    return slot->device->backend->leave_native(slot->stream, error) &&
+           slot->device->backend->finish(slot->stream, error) &&
            (!slot->has_packed_input || !((GpPacked *)gp_lane_buffer(slot->lanes, 0))->is_damaged ||
             gp_fail(error, GP_ERROR_DATA, "a compressed block is damaged"));
 }

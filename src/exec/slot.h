@@ -44,7 +44,8 @@ void gp_slot_clear(GpSlot *slot);
 bool gp_slot_read_input(const GpLane *lane, GpFrame *frame, GpFrameReader reader, GError **error);
 
 /* Queues what brings a lone frame's data to the device. It empties `frame->buffer` if it has copied
- * the data; otherwise the buffer must stay until the stream is finished. */
+ * the data; otherwise the buffer must stay until the stream is finished. It enters the
+ * reader's native stream, if there is one, which gp_slot_finish leaves at the latest. */
 bool gp_slot_load_input(GpSlot *slot, GpFrame *frame, GpFrameReader reader, GError **error);
 
 /* A batch whose `count` inputs have been read is queued by `begin`, the steps of each lane in

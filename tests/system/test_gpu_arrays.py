@@ -92,6 +92,31 @@ def test_work_takes_its_place_on_a_busy_stream(gpu, random):
             assert_close(got, scipy.ndimage.gaussian_filter(image.astype(float), 2), 1e-6)
 
 
+@pytest.mark.parametrize(
+    "stages",
+    [
+        [{"fft": {"axes": "yx"}}],  # cuFFT, for sizes that are prime
+        [{"pca": {"components": 2}}],
+        [{"mix": {"matrix": np.arange(70 * 67).reshape(70, 67) % 7}}],  # cuBLAS
+        [{"deconvolve": {"psf": np.ones((3, 5))}}],
+        [{"keep": {"if": "seq % 2 == 0"}}, "delay"],
+        ["stretch"],
+    ],
+    ids=["fft", "pca", "mix", "deconvolve", "keep", "stretch"],
+)
+def test_a_stream_may_go_after_its_call(gpu, random, stages):
+    cubes = random.random((5, 131, 149, 67), "f4") * np.arange(1, 68, dtype="f4") ** 3
+    on_host, on_gpu = Pipeline(stages), Pipeline(stages)
+    for i, cube in enumerate(cubes):
+        expected = on_host(cube)
+        with gpu.new_stream() if i != 2 else contextlib.nullcontext():
+            result = on_gpu(gpu.delayed(gpu.upload(cube)))
+            assert (result is None) == (expected is None)
+            if expected is not None:
+                scale = np.abs(np.nan_to_num(expected)).max()
+                assert np.allclose(gpu.download(result), expected, 0, 1e-4 * scale, equal_nan=True)
+
+
 def test_views_tables_series_and_options(gpu, random):
     values = noise(random, (37, 41), "complex64")
     array, negate = gpu.upload(values), Pipeline([{"expr": "-v"}])
