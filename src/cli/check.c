@@ -4,7 +4,7 @@
 #include "daemon/config.h"
 #include "engine/dry_run.h"
 #include "engine/engine.h"
-#include "formats/writer.h"
+#include "formats/write/writer.h"
 #include "io/file/watch_source.h"
 #include "plan/trial.h"
 #include "util/path.h"

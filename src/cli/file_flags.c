@@ -1,6 +1,6 @@
 #include "cli/file_flags.h"
 
-#include "cli/remote.h"
+#include "cli/remote/remote.h"
 
 static char *dtype, *shape, *axes, *stack;
 

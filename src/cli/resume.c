@@ -1,7 +1,7 @@
 #include "cli/resume.h"
 
 #include "engine/dry_run.h"
-#include "formats/writer.h"
+#include "formats/write/writer.h"
 #include "io/file/file_source.h"
 #include "io/file/input_files.h"
 #include "io/file/output_record.h"

@@ -3,7 +3,7 @@
 #include "cli/resume.h"
 #include "config/shard.h"
 #include "engine/dry_run.h"
-#include "formats/output.h"
+#include "formats/write/output.h"
 #include "io/file/pipe_source.h"
 
 #include <stdio.h>

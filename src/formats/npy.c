@@ -1,8 +1,8 @@
 /* NumPy's .npy: a Python dictionary that describes one array, then the array. */
 #include "formats/extension.h"
 #include "formats/fortran.h"
-#include "formats/widen.h"
-#include "formats/writer_type.h"
+#include "formats/write/widen.h"
+#include "formats/write/writer_type.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "formats/raw.h"
 
 #include "formats/stored.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 #include <string.h>
 #include <sys/stat.h>

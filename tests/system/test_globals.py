@@ -79,6 +79,6 @@ def test_only_the_commands_have_writable_globals():
 
 
 def test_only_the_commands_change_the_settings_of_the_process():
-    assert "umask" in process_setters("src/cli/keygen.c")
+    assert "umask" in process_setters("src/cli/remote/keygen.c")
     found = {source: process_setters(source) for source in library_sources()}
     assert {source: names for source, names in found.items() if names} == {}

@@ -2,7 +2,7 @@
 #include "formats/spectra.h"
 #include "formats/tiff/handle.h"
 #include "formats/tiff/writer.h"
-#include "formats/writer.h"
+#include "formats/write/writer.h"
 #include "frame/tags.h"
 #include "tests/unit/harness.h"
 

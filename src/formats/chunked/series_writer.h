@@ -4,7 +4,7 @@
 #pragma once
 
 #include "formats/chunked/frame_log.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* An array that is being written. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/image_view.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* Parses a header into a JSON object of strings. Keys are put in lower case, braces are removed,
  * and empty values are left out. */

@@ -1,8 +1,8 @@
 /* ENVI output: a.hdr and a.img, or a.sli for a spectral library. */
 #include "formats/envi/envi.h"
 #include "formats/image_view.h"
-#include "formats/widen.h"
-#include "formats/writer_type.h"
+#include "formats/write/widen.h"
+#include "formats/write/writer_type.h"
 
 #include <errno.h>
 #include <string.h>

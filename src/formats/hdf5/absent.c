@@ -1,6 +1,6 @@
 /* HDF5 in a build without the library. */
 #include "formats/hdf5/hdf5.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 static const char why[] = "this gpipe was built without HDF5; install libhdf5 and build it again";
 

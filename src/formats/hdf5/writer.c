@@ -1,9 +1,9 @@
 /* Writes HDF5 as NeXus: the frames are the signal of an NXdata group. A file that is to grow is
  * written with SWMR, whose order of writes keeps it readable at every moment. */
 #include "formats/chunked/series_writer.h"
-#include "formats/container_output.h"
 #include "formats/hdf5/library.h"
 #include "formats/units.h"
+#include "formats/write/container_output.h"
 #include "frame/tags.h"
 #include "frame/values.h"
 

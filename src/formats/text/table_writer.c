@@ -1,5 +1,5 @@
 /* CSV and JSON Lines output. A frame is a table if meta.gpipe.columns names its last axis. */
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 #include "frame/values.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
  * under the image's name with .aux.xml added. */
 #pragma once
 
-#include "formats/output.h"
+#include "formats/write/output.h"
 #include "frame/frame.h"
 
 /* Adds `classes.names` to the frame, if the image at `path` has category names. */

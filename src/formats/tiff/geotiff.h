@@ -3,7 +3,7 @@
 
 #include "formats/image_view.h"
 #include "formats/tiff/directory.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* Sets `geo` in `tags` from the current directory, and the scale of heights if that states one.
  * `known`, from gpipe's record or NULL, is taken as it is if writing it gives just these tags. */

@@ -4,7 +4,7 @@
 #include "formats/chunked/codecs.h"
 #include "formats/image_view.h"
 #include "formats/tiff/directory.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* A stack has a page for each band of each image, unless they are RGB. */
 typedef struct {

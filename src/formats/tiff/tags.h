@@ -3,7 +3,7 @@
 
 #include "formats/reader_type.h"
 #include "formats/tiff/directory.h"
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* The record is the JSON in which gpipe stores a frame's axes, sizes and meta. This returns the
  * current directory's record and sets the shape and axes of `layout`, or returns NULL. */

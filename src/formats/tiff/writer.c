@@ -2,7 +2,6 @@
  * known whether the file is one ImageJ hyperstack and whether it must be a BigTIFF. */
 #include "formats/tiff/writer.h"
 
-#include "formats/container_output.h"
 #include "formats/mask.h"
 #include "formats/tiff/categories.h"
 #include "formats/tiff/color.h"
@@ -12,6 +11,7 @@
 #include "formats/tiff/pixels.h"
 #include "formats/tiff/tags.h"
 #include "formats/tiff/tifffile.h"
+#include "formats/write/container_output.h"
 #include "frame/tags.h"
 #include "util/host_memory.h"
 

@@ -1,7 +1,7 @@
-/* A setting of the TIFF writer, beyond what formats/writer.h offers for every format. */
+/* A setting of the TIFF writer, beyond what formats/write/writer.h offers for every format. */
 #pragma once
 
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* Makes this file a BigTIFF if it grows past `bytes`, rather than past classic TIFF's 4 GiB. Call
  * it before the commit. */

@@ -1,7 +1,7 @@
 /* Writes Zarr 3: a group with the frames' array and the log's group. While the folder has its name,
  * each file in it is replaced whole, and an array's metadata after its chunks. */
 #include "formats/chunked/series_writer.h"
-#include "formats/container_output.h"
+#include "formats/write/container_output.h"
 #include "formats/zarr/ome.h"
 #include "formats/zarr/store.h"
 #include "frame/tags.h"

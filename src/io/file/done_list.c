@@ -3,7 +3,7 @@
  */
 #include "io/file/done_list.h"
 
-#include "formats/output.h"
+#include "formats/write/output.h"
 #include "io/file/done_text.h"
 #include "util/stamp.h"
 #include "util/thread.h"

@@ -5,8 +5,8 @@
  *
  * A file that is named after its input gets that name only with all of the input. If frames have
  * failed it is committed as a.partial.tif, and if the input was cut short it is discarded. */
-#include "formats/joined.h"
-#include "formats/writer.h"
+#include "formats/write/joined.h"
+#include "formats/write/writer.h"
 #include "io/file/input_progress.h"
 #include "io/file/output_record.h"
 #include "io/sink.h"

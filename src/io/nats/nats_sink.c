@@ -1,4 +1,4 @@
-#include "formats/writer.h"
+#include "formats/write/writer.h"
 #include "io/nats/shared_root.h"
 #include "io/nats/work.h"
 

@@ -1,6 +1,6 @@
 #include "stages/spectral/pca_model.h"
 
-#include "formats/output.h"
+#include "formats/write/output.h"
 #include "frame/tags.h"
 #include "util/host_memory.h"
 

@@ -1,4 +1,4 @@
-#include "formats/joined.h"
+#include "formats/write/joined.h"
 
 #include "formats/stored.h"
 #include "frame/tags.h"

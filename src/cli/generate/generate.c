@@ -1,4 +1,4 @@
-#include "cli/generate.h"
+#include "cli/generate/generate.h"
 
 #include "cli/cli.h"
 

@@ -1,4 +1,4 @@
-#include "formats/bulk_write.h"
+#include "formats/write/bulk_write.h"
 
 #include "frame/layout.h"
 

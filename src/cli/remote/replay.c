@@ -1,4 +1,4 @@
-#include "cli/replay.h"
+#include "cli/remote/replay.h"
 
 #include "io/file/file_frames.h"
 

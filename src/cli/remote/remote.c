@@ -1,4 +1,4 @@
-#include "cli/remote.h"
+#include "cli/remote/remote.h"
 
 static gboolean binds;
 static char *socket_type, *format, *secret_key, *server_key, **allow;

@@ -2,9 +2,9 @@
 #include "cli/cli.h"
 #include "cli/file_flags.h"
 #include "cli/progress.h"
-#include "cli/remote.h"
-#include "cli/replay.h"
-#include "cli/submit.h"
+#include "cli/remote/remote.h"
+#include "cli/remote/replay.h"
+#include "cli/remote/submit.h"
 
 static char *topic, *numbers;
 static double rate;

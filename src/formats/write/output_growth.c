@@ -1,5 +1,5 @@
 /* A committed file that grows by whole records. */
-#include "formats/output.h"
+#include "formats/write/output.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "formats/container_output.h"
+#include "formats/write/container_output.h"
 
 #include "formats/reader.h"
 

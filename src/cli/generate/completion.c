@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "cli/generate.h"
+#include "cli/generate/generate.h"
 #include "wire/wire_format.h"
 
 #include <stdio.h>

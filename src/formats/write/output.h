@@ -2,7 +2,7 @@
  * kill -9 leaves nothing behind. On file systems without O_TMPFILE it is a hidden .part file. */
 #pragma once
 
-#include "formats/bulk_write.h"
+#include "formats/write/bulk_write.h"
 
 typedef enum { GP_REPLACE, GP_SKIP, GP_FAIL, GP_NUMBER, GP_VERIFY } GpIfExists;
 

@@ -1,7 +1,7 @@
 /* What the writers of files with many frames ask of the file that is at their path. */
 #pragma once
 
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* The path of the array within an HDF5 or Zarr file, without a first slash, as text to free. It is
  * `usual` unless the user has named one. That fails if replacing the file would lose other data. */

@@ -1,4 +1,4 @@
-#include "formats/output.h"
+#include "formats/write/output.h"
 
 #include "util/host_memory.h"
 #include "util/path.h"

@@ -1,6 +1,6 @@
 /* Groups of rows are compressed independently, and each ends on a byte boundary, so that they
  * concatenate into one deflate stream. */
-#include "formats/deflate.h"
+#include "formats/write/deflate.h"
 
 #include "frame/layout.h"
 #include "util/thread_pool.h"

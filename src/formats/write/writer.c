@@ -1,4 +1,4 @@
-#include "formats/writer.h"
+#include "formats/write/writer.h"
 
 #include "formats/extension.h"
 #include "frame/color_order.h"

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "cli/progress.h"
-#include "cli/remote.h"
+#include "cli/remote/remote.h"
 #include "frame/values.h"
 #include "io/zmq/receiver.h"
 

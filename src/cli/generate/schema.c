@@ -1,6 +1,6 @@
 /* A JSON Schema (draft 7) of pipeline files and the daemon's file. It covers keys, types and
  * ranges; only `gpipe check` covers the rest. */
-#include "cli/generate.h"
+#include "cli/generate/generate.h"
 #include "daemon/config.h"
 
 #include <math.h>

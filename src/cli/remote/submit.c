@@ -1,8 +1,8 @@
-#include "cli/submit.h"
+#include "cli/remote/submit.h"
 
 #include "cli/cli.h"
-#include "cli/remote.h"
-#include "cli/replay.h"
+#include "cli/remote/remote.h"
+#include "cli/remote/replay.h"
 #include "io/nats/shared_root.h"
 #include "io/nats/work.h"
 

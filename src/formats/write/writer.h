@@ -2,7 +2,7 @@
  * `type->write`, and commit. Closing without a commit discards the file. */
 #pragma once
 
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* The format that the extension of `path` names. Fails unless it can store `layout`, if given. */
 const GpWriterType *gp_writer_type(const char *path, const GpLayout *layout, GError **error);

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "cli/generate.h"
+#include "cli/generate/generate.h"
 #include "daemon/config.h"
 
 #include <stdio.h>

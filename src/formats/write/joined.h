@@ -2,7 +2,7 @@
  * to a nameless file beside the result, and written at the end. */
 #pragma once
 
-#include "formats/writer_type.h"
+#include "formats/write/writer_type.h"
 
 /* The state of one such frame. It starts zeroed. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "formats/widen.h"
+#include "formats/write/widen.h"
 
 bool gp_write_widened(GpOutput *output, const GpFrame *frame, GpDtype dtype, GError **error) {
     enum { BLOCK = 4096 };

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "formats/output.h"
+#include "formats/write/output.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* PNG output: grey, grey with alpha, RGB or RGBA by the number of bands, or classes in colour. */
-#include "formats/deflate.h"
 #include "formats/image_view.h"
-#include "formats/writer_type.h"
+#include "formats/write/deflate.h"
+#include "formats/write/writer_type.h"
 #include "frame/image_tags.h"
 #include "frame/tags.h"
 #include "frame/values.h"

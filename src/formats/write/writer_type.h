@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/geo/proj.h"
-#include "formats/output.h"
+#include "formats/write/output.h"
 #include "frame/frame.h"
 #include "util/warnings.h"
 
