@@ -1,6 +1,8 @@
 """HDF5 as h5py and hdf5plugin write it."""
 
+import json
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -315,6 +317,60 @@ def test_a_damaged_chunk_fails_only_its_frames(gpipe, random, name, depth):
     frames, errors = survivors(gpipe, "a.h5")
     assert_survivors(frames, array, [0, 1, 2, *range(3 + depth, 9)])
     assert "the chunk at (3, 20, 0)" in errors
+
+
+def labelled(**options):
+    """Its texts fill several collections of the global heap."""
+    with h5py.File("a.h5", "w", **options) as file:
+        data = file.create_dataset("d", data=np.ones((300, 2, 3), "u1"))
+        data.attrs["channel_names"] = names = [f"µ{i}" * (i % 19) for i in range(300)]
+        data.dims[0].label = "channel"
+        file["x"] = [0.0, 2, 4]
+        file["x"].attrs["units"] = "m"
+        file["x"].make_scale()
+        data.dims[2].attach_scale(file["x"])
+    return names
+
+
+@pytest.mark.parametrize("options", [{}, {"userblock_size": 1024}, {"libver": "v110"}])
+def test_texts_of_variable_length(gpipe, options):
+    names = labelled(**options)
+    copy(gpipe, "a.h5", "out.h5")
+    with h5py.File("out.h5") as file:
+        tags = json.loads(file["entry/frames/meta"][:].tobytes())["gpipe"]
+    assert tags["band_names"] == names
+    assert tags["spacing"]["x"] == 2
+
+
+@pytest.mark.parametrize(
+    ("at", "value"),
+    [(0, b"X"), (8, b"\0\0"), (13, b"\1"), (16, b"\0\0"), (24, b"\x77"), (31, b"\xff")],
+    ids=["signature", "no size", "vast size", "free space", "wrong length", "vast length"],
+)
+def test_a_damaged_heap_fails_the_file(gpipe, at, value):
+    labelled()
+    stored = bytearray(Path("a.h5").read_bytes())
+    for heap in re.finditer(b"GCOL", bytes(stored)):
+        stored[heap.start() + at : heap.start() + at + len(value)] = value
+    Path("a.h5").write_bytes(stored)
+    assert "a.h5: its attributes are damaged" in refusal(gpipe, "a.h5")
+
+
+def test_attributes_that_cannot_be_decoded_give_a_warning(gpipe):
+    with h5py.File("a.h5", "w") as file:
+        file["d"] = np.ones((2, 3), "u1")
+        file["d"].attrs["odd one"] = 1
+    stored = bytearray(Path("a.h5").read_bytes())
+    stored[stored.index(b"odd one") + 8] = 0xF0  # its type's version
+    Path("a.h5").write_bytes(stored)
+    assert_reads(gpipe, "a.h5", np.ones((2, 3), "u1"))
+    assert gpipe.warnings == ["attributes_ignored"]
+
+
+def test_a_wrong_checksum_is_not_waited_out(gpipe):
+    labelled(libver="latest")
+    flip_bytes("a.h5", 28)
+    assert "checksum" in refusal(gpipe, "a.h5")
 
 
 def test_unknown_filters_vast_chunks_and_short_files(gpipe, random):

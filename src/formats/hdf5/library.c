@@ -111,6 +111,28 @@ DEFINE_FILTER(undo_lz4, LZ4)
 DEFINE_FILTER(undo_bitshuffle, BITSHUFFLE)
 DEFINE_FILTER(undo_zstd, ZSTD)
 
+#define REFERENCE_TAG "gpipe heap reference"
+
+/* A converter that changes nothing, which has the library hand out references into the global heap
+ * in place of the values there. */
+static herr_t keep_reference(hid_t from, hid_t to, H5T_cdata_t *state, size_t count, size_t stride,
+                             size_t background_stride, void *values, void *background,
+                             hid_t transfer) {
+    if (state->command != H5T_CONV_INIT)
+        return 0;
+    char *tag = H5Tget_tag(to);
+    bool fits = g_strcmp0(tag, REFERENCE_TAG) == 0 && H5Tget_size(from) == H5Tget_size(to);
+    (void)H5free_memory(tag);
+    state->need_bkg = H5T_BKG_NO;
+    return fits ? 0 : -1;
+}
+
+hid_t gp_hdf5_heap_reference_type(size_t bytes) {
+    hid_t type = H5Tcreate(H5T_OPAQUE, bytes);
+    (void)H5Tset_tag(type, REFERENCE_TAG);
+    return type;
+}
+
 /* The library's clean-up at exit would race with threads that are still at work. */
 static void set_up(void) {
     static const H5Z_class2_t filters[] = {
@@ -122,6 +144,10 @@ static void set_up(void) {
     (void)H5dont_atexit();
     for (size_t i = 0; i < G_N_ELEMENTS(filters); i++)
         (void)H5Zregister(&filters[i]);
+    /* To the converters, a text of variable length is such a list too. */
+    g_auto(GpHid) list = H5Tvlen_create(H5T_NATIVE_CHAR),
+                  reference = gp_hdf5_heap_reference_type(1);
+    (void)H5Tregister(H5T_PERS_SOFT, REFERENCE_TAG, list, reference, keep_reference);
 }
 
 void gp_hdf5_enter(void) {

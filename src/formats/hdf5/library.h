@@ -35,6 +35,16 @@ void gp_hdf5_set_error(GError **error, const char *action);
 /* Settings for opening or creating a file: plain descriptors, and a cache of fixed size. */
 hid_t gp_hdf5_file_access(void);
 
+/* Reads all of an attribute or a dataset as `type`. */
+static inline bool gp_hdf5_read_all(hid_t object, hid_t type, void *data) {
+    return (H5Iget_type(object) == H5I_ATTR
+                ? H5Aread(object, type, data)
+                : H5Dread(object, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data)) >= 0;
+}
+
+/* A new type. Values of variable length that are read as it come as their stored references. */
+hid_t gp_hdf5_heap_reference_type(size_t bytes);
+
 /* A new type for `dtype`. Complex ones are compounds with the members `r` and `i`. */
 hid_t gp_hdf5_type(GpDtype dtype);
 

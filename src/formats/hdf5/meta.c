@@ -1,5 +1,6 @@
 #include "formats/hdf5/meta.h"
 
+#include "formats/hdf5/values.h"
 #include "formats/hdf5/virtual.h"
 #include "frame/tags.h"
 #include "frame/values.h"
@@ -17,7 +18,7 @@ static void take_coordinates(const GpHdf5Access *access, hid_t list, GpSeries *s
         gp_dtype_is_complex(layout.dtype))
         return;
     axis->coordinates = gp_hdf5_open_dataset(access, list, NULL);
-    axis->unit = gp_hdf5_text(list, "units");
+    axis->unit = gp_hdf5_text(access, list, "units");
 }
 
 /* A list of names, or one text with them between colons or commas. Fewer names than axes say which
@@ -38,37 +39,29 @@ static void name_axes(const json_t *stated, GpSeries *series) {
 
 /* The attribute has a list of references for each axis, as in netCDF. */
 static void read_scales(const GpHdf5Access *access, hid_t dataset, GpSeries *series) {
-    if (dataset < 0 || H5Aexists(dataset, "DIMENSION_LIST") <= 0)
-        return;
-    g_auto(GpHid) attribute = H5Aopen(dataset, "DIMENSION_LIST", H5P_DEFAULT),
-                  space = H5Aget_space(attribute), type = H5Tvlen_create(H5T_STD_REF_OBJ);
-    hvl_t lists[GP_MAX_FILE_AXES] = {0};
+    hid_t scales[GP_MAX_FILE_AXES];
     int rank = series->dataset->layout.rank;
-    if (H5Sget_simple_extent_npoints(space) != rank || H5Aread(attribute, type, lists) < 0)
-        return;
+    gp_hdf5_open_references(access, dataset, "DIMENSION_LIST", (size_t)rank, scales);
     for (int i = 0; i < rank; i++) {
-        g_auto(GpHid) scale = lists[i].len > 0
-                                  ? H5Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, lists[i].p)
-                                  : H5I_INVALID_HID;
+        g_auto(GpHid) scale = scales[i];
         char path[PATH_MAX] = "";
-        g_autofree char *note = gp_hdf5_text(scale, "NAME");
+        g_autofree char *note = gp_hdf5_text(access, scale, "NAME");
         if (!series->axes[i].name && H5Iget_name(scale, path, sizeof path) > 0 &&
             strrchr(path, '/'))
             series->axes[i].name = gp_to_utf8(strrchr(path, '/') + 1);
         if (!note || !g_str_has_prefix(note, "This is a netCDF dimension but not"))
             take_coordinates(access, scale, series, i);
-        (void)H5free_memory(lists[i].p);
     }
 }
 
 /* NeXus names the axes on the group, for its signal. */
 static void read_axes(const GpHdf5Access *access, hid_t group, const char *name, hid_t dataset,
                       GpSeries *series) {
-    g_autofree char *signal = gp_hdf5_text(group, "signal");
-    g_autoptr(json_t) labels = gp_hdf5_attribute(dataset, "DIMENSION_LABELS"),
-                      own = gp_hdf5_attribute(dataset, "axes"),
+    g_autofree char *signal = gp_hdf5_text(access, group, "signal");
+    g_autoptr(json_t) labels = gp_hdf5_attribute(access, dataset, "DIMENSION_LABELS"),
+                      own = gp_hdf5_attribute(access, dataset, "axes"),
                       shared = dataset < 0 || g_strcmp0(signal, name) == 0
-                                   ? gp_hdf5_attribute(group, "axes")
+                                   ? gp_hdf5_attribute(access, group, "axes")
                                    : NULL;
     name_axes(labels, series);
     name_axes(shared, series);
@@ -86,8 +79,8 @@ static void read_axes(const GpHdf5Access *access, hid_t group, const char *name,
 static json_t *value_at(const GpHdf5Access *access, hid_t group, const char *path, char **unit) {
     g_auto(GpHid) dataset = gp_hdf5_follow(access, group, NULL, path, NULL);
     if (unit)
-        *unit = gp_hdf5_text(dataset, "units");
-    return gp_hdf5_value(dataset);
+        *unit = gp_hdf5_text(access, dataset, "units");
+    return gp_hdf5_value(access, dataset);
 }
 
 /* `back` counts from the last axis. It takes `unit`. */
@@ -103,8 +96,8 @@ static void set_step(GpSeries *series, int back, double step, char *unit) {
 }
 
 /* Fiji and ilastik state a voxel's size as z, y and x. */
-static void read_element_size(hid_t dataset, GpSeries *series) {
-    g_autoptr(json_t) sizes = gp_hdf5_attribute(dataset, "element_size_um");
+static void read_element_size(const GpHdf5Access *access, hid_t dataset, GpSeries *series) {
+    g_autoptr(json_t) sizes = gp_hdf5_attribute(access, dataset, "element_size_um");
     int rank = series->dataset->layout.rank;
     size_t left = json_array_size(sizes);
     for (int back = 0; left > 0 && back < rank; back++) {
@@ -160,7 +153,7 @@ static double read_fill(hid_t dataset) {
 }
 
 static void open_log(const GpHdf5Access *access, hid_t dataset, GpSeries *series) {
-    g_autofree char *text = gp_hdf5_text(dataset, "gpipe");
+    g_autofree char *text = gp_hdf5_text(access, dataset, "gpipe");
     series->record = text ? json_loads(text, 0, NULL) : NULL;
     const char *group = json_string_value(json_object_get(series->record, "log"));
     for (int i = GP_LOG_ARRAYS - 1; group && i >= 0; i--) {
@@ -184,18 +177,19 @@ void gp_hdf5_read_meta(const GpHdf5Access *access, hid_t root, const char *path,
                   entry = gp_hdf5_follow(access, root, NULL, first, NULL);
     series->attributes = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-        json_object_set_new(series->attributes, keys[i], gp_hdf5_attribute(dataset, keys[i]));
+        json_object_set_new(series->attributes, keys[i],
+                            gp_hdf5_attribute(access, dataset, keys[i]));
     if (dataset >= 0)
         series->fill = read_fill(dataset);
     else if (gp_dtype_kind(dtype) == 'u' && gp_dtype_size(dtype) <= 4)
         series->fill = ldexp(1, 8 * (int)gp_dtype_size(dtype)) - 1;
-    g_autoptr(json_t) channels = gp_hdf5_attribute(dataset, "channel_names");
+    g_autoptr(json_t) channels = gp_hdf5_attribute(access, dataset, "channel_names");
     if (channels)
         gp_series_set_tag(series, "band_names",
                           json_is_array(channels) ? json_incref(channels)
                                                   : json_pack("[O]", channels));
     read_axes(access, group, name, dataset, series);
-    read_element_size(dataset, series);
+    read_element_size(access, dataset, series);
     if (H5Iget_type(entry) == H5I_GROUP)
         read_entry(access, entry, series);
     open_log(access, dataset, series);

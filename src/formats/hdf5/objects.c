@@ -1,22 +1,26 @@
 #include "formats/hdf5/objects.h"
 
 #include "formats/chunked/dataset.h"
-#include "frame/tags.h"
 #include "frame/values.h"
 #include "util/path.h"
 #include "util/text.h"
 
-enum { MOST_LINKS = 32, MOST_VALUES = 4096, MOST_VALUE_BYTES = 1 << 20 };
+enum { MOST_LINKS = 32, MOST_LINK_BYTES = 1 << 20 };
 
 /* A virtual dataset over numbered files goes on past this many missing ones, which are then errors
  * and not its end. */
 enum { MOST_MISSING_FILES = 32 };
+
+/* With SWMR the library takes a wrong checksum for a write in progress, and reads again after ever
+ * longer pauses. This many come to under a second, where its own limit would take days. */
+enum { MOST_READ_ATTEMPTS = 28 };
 
 hid_t gp_hdf5_open_file(const char *path, GError **error) {
     g_auto(GpHid) access = gp_hdf5_file_access(), file = H5Fopen(path, H5F_ACC_RDONLY, access);
     g_autoptr(GError) problem = NULL;
     if (file < 0) {
         gp_hdf5_set_error(&problem, "open it as HDF5");
+        (void)H5Pset_metadata_read_attempts(access, MOST_READ_ATTEMPTS);
         file = H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, access);
     }
     hid_t root = file < 0 ? file : H5Gopen2(file, "/", H5P_DEFAULT);
@@ -75,7 +79,7 @@ static hid_t follow_link(const GpHdf5Access *access, hid_t group, const char *na
     }
     if (link.type == H5L_TYPE_HARD)
         return open_object(group, name, error);
-    size_t bytes = MIN(link.u.val_size, MOST_VALUE_BYTES);
+    size_t bytes = MIN(link.u.val_size, MOST_LINK_BYTES);
     g_autofree char *value = g_malloc0(bytes + 2);
     const char *file = NULL, *path = value;
     if (--*links_left < 0) {
@@ -126,60 +130,6 @@ GPtrArray *gp_hdf5_children(hid_t group) {
         (void)H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, add_name, names);
     gp_natural_sort(names);
     return names;
-}
-
-static bool read_all(hid_t object, hid_t type, void *data) {
-    return (H5Iget_type(object) == H5I_ATTR
-                ? H5Aread(object, type, data)
-                : H5Dread(object, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data)) >= 0;
-}
-
-static json_t *read_values(hid_t object, hid_t type, hid_t space) {
-    H5T_class_t class = H5Tget_class(type);
-    size_t count = (size_t)H5Sget_simple_extent_npoints(space);
-    bool is_text = class == H5T_STRING, is_pointer = is_text && H5Tis_variable_str(type) > 0;
-    size_t size = is_text ? H5Tget_size(type) : sizeof(double);
-    if (count == 0 || count > MOST_VALUES || size > MOST_VALUE_BYTES / count ||
-        !(is_text || class == H5T_INTEGER || class == H5T_FLOAT))
-        return NULL;
-    g_autofree char *data = g_malloc0_n(count, size);
-    if (!read_all(object, is_text ? type : H5T_NATIVE_DOUBLE, data))
-        return NULL;
-    g_autoptr(json_t) values = json_array();
-    for (size_t i = 0; i < count; i++) {
-        char *pointer = is_pointer ? ((char **)data)[i] : NULL;
-        g_autofree char *text = !is_text     ? NULL
-                                : is_pointer ? g_strdup(pointer ? pointer : "")
-                                             : g_strndup(data + i * size, size);
-        json_array_append_new(values, text ? gp_json_text(g_strchomp(text))
-                                           : gp_json_number(((double *)data)[i]));
-        (void)H5free_memory(pointer);
-    }
-    return json_incref(count == 1 ? json_array_get(values, 0) : values);
-}
-
-json_t *gp_hdf5_attribute(hid_t object, const char *name) {
-    if (object < 0 || H5Aexists(object, name) <= 0)
-        return NULL;
-    g_auto(GpHid) attribute = H5Aopen(object, name, H5P_DEFAULT), type = H5Aget_type(attribute),
-                  space = H5Aget_space(attribute);
-    return read_values(attribute, type, space);
-}
-
-/* A value that is stored in other files is left out, since the library would open those. */
-json_t *gp_hdf5_value(hid_t dataset) {
-    if (H5Iget_type(dataset) != H5I_DATASET)
-        return NULL;
-    g_auto(GpHid) creation = H5Dget_create_plist(dataset);
-    if (H5Pget_layout(creation) == H5D_VIRTUAL || H5Pget_external_count(creation) != 0)
-        return NULL;
-    g_auto(GpHid) type = H5Dget_type(dataset), space = H5Dget_space(dataset);
-    return read_values(dataset, type, space);
-}
-
-char *gp_hdf5_text(hid_t object, const char *name) {
-    g_autoptr(json_t) value = gp_hdf5_attribute(object, name);
-    return g_strdup(json_string_value(value));
 }
 
 bool gp_hdf5_layout(hid_t dataset, GpFileLayout *layout, GError **error) {

@@ -1,14 +1,17 @@
-/* Finds the groups and datasets of HDF5 files, and reads their small values. Links are followed
- * here and not by the library, so that a missing file is named, and none is outside the root. */
+/* Finds the groups and datasets of HDF5 files. Links are followed here and not by the library, so
+ * that a missing file is named, and none is outside the root. */
 #pragma once
 
 #include "config/file_layout.h"
 #include "formats/hdf5/library.h"
+#include "util/warnings.h"
 
-/* Both are optional and borrowed. */
+/* All are optional and borrowed. */
 typedef struct {
     const char *root;
     GHashTable *linked; /* collects the paths of the files that links name, missing or not */
+    bool *is_damaged;   /* is set if a value in the global heap cannot be read */
+    GpWarner warner;
 } GpHdf5Access;
 
 /* The root group. A file that is still being written, with SWMR, is read as it is now. */
@@ -24,14 +27,6 @@ char *gp_hdf5_find_file(const GpHdf5Access *access, hid_t from, const char *name
 
 /* The names of a group's links, in natural order. */
 GPtrArray *gp_hdf5_children(hid_t group);
-
-/* Text or a number, or a list of them if there are several; NULL if it is absent or anything else.
- */
-json_t *gp_hdf5_attribute(hid_t object, const char *name);
-json_t *gp_hdf5_value(hid_t dataset);
-
-/* An attribute that is one text, to free; or NULL. */
-char *gp_hdf5_text(hid_t object, const char *name);
 
 /* The type and shape. Fails unless it is a dataset of numbers with 1 to 9 axes. */
 bool gp_hdf5_layout(hid_t dataset, GpFileLayout *layout, GError **error);

@@ -9,6 +9,7 @@
 typedef struct {
     GpSeriesReader base;
     GpHdf5Access access;
+    bool is_damaged;
 } Hdf5Reader;
 
 static GpDataset *open_choice(const GpHdf5Access *access, hid_t root, hid_t object,
@@ -20,11 +21,13 @@ static GpDataset *open_choice(const GpHdf5Access *access, hid_t root, hid_t obje
                          : gp_hdf5_open_dataset(access, object, error);
 }
 
-static bool open_hdf5(GpReader *reader, GError **error) {
+static bool open_series(GpReader *reader, GError **error) {
     Hdf5Reader *self = (Hdf5Reader *)reader;
     const GpHdf5Access *access = &self->access;
     gp_series_reader_init(&self->base);
-    self->access.root = reader->hints.root;
+    self->access = (GpHdf5Access){.root = reader->hints.root,
+                                  .is_damaged = &self->is_damaged,
+                                  .warner = reader->hints.warner};
     gp_hdf5_enter();
     g_auto(GpHid) root = gp_hdf5_open_file(reader->file, error);
     g_auto(GpHdf5Choice) choice = {0};
@@ -42,6 +45,15 @@ static bool open_hdf5(GpReader *reader, GError **error) {
     if (!reader->member)
         g_prefix_error(error, "%.200s: ", readable);
     return false;
+}
+
+/* Attributes say which dataset is meant, and what its axes and missing values are. */
+static bool open_hdf5(GpReader *reader, GError **error) {
+    bool ok = open_series(reader, error);
+    if (!((Hdf5Reader *)reader)->is_damaged)
+        return ok;
+    g_clear_error(error);
+    return gp_fail(error, GP_ERROR_DATA, "its attributes are damaged; copy the file again");
 }
 
 GPtrArray *gp_hdf5_linked_files(const char *path) {

@@ -1,6 +1,7 @@
 #include "formats/hdf5/search.h"
 
 #include "formats/chunked/series_reader.h"
+#include "formats/hdf5/values.h"
 
 enum { DEEPEST_DEFAULT = 16 };
 
@@ -28,27 +29,28 @@ static bool choose_parts(hid_t group, const char *path, GpHdf5Choice *choice) {
     return choice->path != NULL;
 }
 
-static bool is_class(hid_t object, const char *class) {
-    g_autofree char *stated = gp_hdf5_text(object, "NX_class");
+static bool is_class(const GpHdf5Access *access, hid_t object, const char *class) {
+    g_autofree char *stated = gp_hdf5_text(access, object, "NX_class");
     return g_strcmp0(stated, class) == 0;
 }
 
 /* Older NeXus marks the signal on the dataset itself. */
-static bool is_marked_signal(hid_t object, const char *unused) {
-    g_autoptr(json_t) mark = gp_hdf5_attribute(object, "signal");
+static bool is_marked_signal(const GpHdf5Access *access, hid_t object, const char *unused) {
+    g_autoptr(json_t) mark = gp_hdf5_attribute(access, object, "signal");
     return H5Iget_type(object) == H5I_DATASET &&
            (json_number_value(mark) == 1 || g_strcmp0(json_string_value(mark), "1") == 0);
 }
 
 /* The name of the group's one child that passes the test, as text to free; or NULL. */
-static char *only_child(const GpHdf5Access *access, hid_t group, bool (*test)(hid_t, const char *),
+static char *only_child(const GpHdf5Access *access, hid_t group,
+                        bool (*test)(const GpHdf5Access *, hid_t, const char *),
                         const char *argument) {
     g_autoptr(GPtrArray) names = gp_hdf5_children(group);
     const char *found = NULL;
     for (guint i = 0; i < names->len; i++) {
         g_auto(GpHid) child = gp_hdf5_follow(&(GpHdf5Access){.root = access->root}, group, NULL,
                                              names->pdata[i], NULL);
-        if (child < 0 || !test(child, argument))
+        if (child < 0 || !test(access, child, argument))
             continue;
         if (found)
             return NULL;
@@ -61,8 +63,9 @@ static char *only_child(const GpHdf5Access *access, hid_t group, bool (*test)(hi
  * is absent, the only entry or the only NXdata group stands in. */
 static bool choose_signal(const GpHdf5Access *access, hid_t group, const char *path, int depth,
                           GpHdf5Choice *choice) {
-    g_autofree char *signal = gp_hdf5_text(group, "signal"), *next = gp_hdf5_text(group, "default");
-    bool is_data = is_class(group, "NXdata");
+    g_autofree char *signal = gp_hdf5_text(access, group, "signal"),
+                    *next = gp_hdf5_text(access, group, "default");
+    bool is_data = is_class(access, group, "NXdata");
     if (signal && is_data_file(signal) && choose_parts(group, path, choice))
         return true;
     if (!signal && is_data)
@@ -70,8 +73,8 @@ static bool choose_signal(const GpHdf5Access *access, hid_t group, const char *p
     if (has_link(group, signal))
         return (choice->path = g_build_path("/", path, signal, NULL));
     if (!next && !is_data && depth < 2)
-        next =
-            only_child(access, group, is_class, is_class(group, "NXentry") ? "NXdata" : "NXentry");
+        next = only_child(access, group, is_class,
+                          is_class(access, group, "NXentry") ? "NXdata" : "NXentry");
     g_auto(GpHid) inner = next && depth < DEEPEST_DEFAULT
                               ? gp_hdf5_follow(access, group, NULL, next, NULL)
                               : H5I_INVALID_HID;
