@@ -67,6 +67,12 @@ static void read_bytes(const void *args, size_t begin, size_t end, int worker) {
     }
 }
 
+/* With two processors, the other is busy with the frame before, and waking it costs more than its
+ * share of a few megabytes saves. */
+bool gp_stored_is_worth_sharing(const GpThreadPool *pool, size_t bytes) {
+    return pool && (gp_thread_pool_workers(pool) > 2 || bytes > 4 << 20);
+}
+
 bool gp_stored_read_several(const GpReader *reader, const GpStored *first, size_t count, void *data,
                             size_t stride, GError **error) {
     GpStored joined = *first;
@@ -75,7 +81,7 @@ bool gp_stored_read_several(const GpReader *reader, const GpStored *first, size_
     atomic_int status = 0;
     Job job = {reader->fd, &joined, data, stride, &status};
     size_t bytes = count * joined.rows * joined.row_bytes;
-    if (reader->pool)
+    if (gp_stored_is_worth_sharing(reader->pool, bytes))
         gp_thread_pool_run(reader->pool, read_bytes, &job, bytes, PIECE_BYTES);
     else if (bytes > 0)
         read_bytes(&job, 0, bytes, 0);

@@ -30,5 +30,8 @@ bool gp_stored_read_several(const GpReader *reader, const GpStored *first, size_
 bool gp_stored_read_rows(const GpReader *reader, const GpStored *stored, const GpLayout *layout,
                          GpRowRange range, GError **error);
 
+/* Whether the threads of `pool`, which may be NULL, read that many plain bytes sooner than one. */
+bool gp_stored_is_worth_sharing(const GpThreadPool *pool, size_t bytes);
+
 /* Reads exactly `bytes` at `offset`, and fails if the file ends first. */
 bool gp_read_at(int fd, void *data, size_t bytes, size_t offset, GError **error);

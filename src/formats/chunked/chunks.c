@@ -146,7 +146,10 @@ static bool read_box(GpChunks *self, const GpBox *box, GpStrided to, const GpCod
     size_t count = gp_box_count(&job.cells);
     bool is_crowded =
         self->bytes > LARGE_BYTES && 8 * self->bytes * (size_t)coders->count > gp_host_free_bytes();
-    if (coders->pool && count > 1 && !is_crowded) {
+    bool is_shared = self->codecs.count == 0 && self->has_addresses
+                         ? gp_stored_is_worth_sharing(coders->pool, count * self->bytes)
+                         : coders->pool != NULL;
+    if (is_shared && count > 1 && !is_crowded) {
         gp_thread_pool_run(coders->pool, read_cells, &job, count,
                            gp_divide_up(GRAIN_BYTES, self->bytes));
     } else {
