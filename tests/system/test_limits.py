@@ -52,6 +52,8 @@ PIPELINES = {
     ),
     "stages": ("stages: [" + "magnitude, " * 257 + "]", "256"),
     "formula": ("stages: [expr: '" + "(" * 5000 + "1" + ")" * 5000 + "']", "nest"),
+    "terms": ("stages: [expr: '" + "m = v + v + v; " * 2000 + "m']", "too involved"),
+    "plugins": ("plugins: [" + "absent.so, " * 9999 + "]\nstages: []", "absent.so"),
     "kernel": ("stages: [gaussian: 1e9]", "sigma"),
     "window": ("stages: [median: 1000001]", "size"),
 }
@@ -62,6 +64,12 @@ def test_pipelines(refusal, name):
     text, cause = PIPELINES[name]
     np.save("in.npy", np.ones((4, 4)))
     assert cause in refusal("source: {file: in.npy}\n" + text, 2)
+
+
+def test_a_vast_file_of_code(refusal):
+    with open("code.c", "wb") as file:
+        file.truncate(1 << 33)
+    assert "1 MiB" in refusal("source: {file: in.npy}\nstages: [kernel: {file: code.c}]", 2)
 
 
 def npy(shape):
@@ -82,7 +90,20 @@ def tiff(side, tile):
     return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + directory
 
 
+def png(side):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    head = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", zlib.compress(b"1")) + chunk(b"IEND", b"")
+
+
 FILES = {
+    "png": ({"a.png": lambda: png(1 << 19)}, "too short for"),
+    "sigmf": ({"a.sigmf-meta": lambda: b" " * (65 << 20), "a.sigmf-data": lambda: b"1"}, "64 MiB"),
+    "zarr": ({"a.zarr": None, "a.zarr/zarr.json": lambda: b" " * (17 << 20)}, "16 MiB"),
     "axes": ({"a.npy": lambda: npy((1,) * 10)}, "axes"),
     "bytes": ({"a.npy": lambda: npy((1 << 40, 1 << 40))}, "large"),
     "npy header": ({"a.npy": lambda: b"\x93NUMPY\2\0\xff\xff\xff\xff"}, "header"),
@@ -105,8 +126,18 @@ FILES = {
 def test_files(refusal, name):
     files, cause = FILES[name]
     for path, make in files.items():
-        Path(path).write_bytes(make())
+        Path(path).write_bytes(make()) if make else Path(path).mkdir()
     assert cause in refusal({"source": {"file": next(iter(files))}}, 1)
+
+
+def test_a_vast_sidecar_is_left_out(gpipe):
+    Path("a.tif").write_bytes(tiff(16, 16))
+    with open("a.tif.aux.xml", "wb") as file:
+        file.truncate(1 << 33)
+    roomy = cap(resource.RLIMIT_AS, 3072)
+    done = gpipe.run({"source": {"file": "a.tif"}}, "-o", "out.npy", preexec_fn=roomy)
+    assert gpipe.warnings == ["sidecar_ignored"]
+    assert "16 MiB" in done.stderr
 
 
 def test_endless_empty_rows(gpipe):

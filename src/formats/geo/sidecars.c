@@ -194,6 +194,10 @@ static void apply_band_item(const json_t *stated, const char *name, size_t bands
     json_object_set_new(tags, key, list);
 }
 
+const json_t *gp_sidecars_first_band(const json_t *sidecars) {
+    return json_array_get(json_object_get(sidecars, "bands"), 0);
+}
+
 void gp_sidecars_apply(const json_t *sidecars, GpFrame *frame) {
     if (!sidecars)
         return;
@@ -203,7 +207,8 @@ void gp_sidecars_apply(const json_t *sidecars, GpFrame *frame) {
         json_is_object(gp_frame_tags(frame)) ? json_copy(gp_frame_tags(frame)) : json_object();
     apply_geo(sidecars, view.is_turned, tags);
     double nodata = 0;
-    if (gp_parse_nodata(gp_xml_text(child(json_array_get(bands, 0), "NoDataValue")), &nodata))
+    if (gp_parse_nodata(gp_xml_text(child(gp_sidecars_first_band(sidecars), "NoDataValue")),
+                        &nodata))
         gp_tags_set_number(tags, "nodata", nodata);
     if (bands && !view.is_stack && view.bands <= UINT16_MAX) {
         apply_band_item(bands, "Scale", view.bands, "band_scales", tags);

@@ -13,3 +13,6 @@ json_t *gp_sidecars_read(const char *path, bool with_grid, GpWarner warner);
 /* Corrects the tags of `frame`, whose layout is set. As in GDAL, .aux.xml and RPC files override
  * what the image says, and a world file counts only if that has no transform. */
 void gp_sidecars_apply(const json_t *sidecars, GpFrame *frame);
+
+/* The XML element that the .aux.xml has for the first band, or NULL. */
+const json_t *gp_sidecars_first_band(const json_t *sidecars);

@@ -24,10 +24,7 @@ static const json_t *first_child(const json_t *element, const char *name) {
     return json_array_get(gp_xml_children(element, name), 0);
 }
 
-void gp_categories_read(const char *path, GpFrame *frame) {
-    g_autofree char *name = g_strconcat(path, ".aux.xml", NULL), *text = read_text(name);
-    g_autoptr(json_t) document = text ? gp_xml_parse(text, NULL) : NULL;
-    const json_t *band = first_child(first_child(document, "PAMDataset"), "PAMRasterBand");
+void gp_categories_read(const json_t *band, GpFrame *frame) {
     const json_t *categories = gp_xml_children(first_child(band, "CategoryNames"), "Category");
     if (!categories)
         return;

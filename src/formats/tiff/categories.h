@@ -5,8 +5,8 @@
 #include "formats/write/output.h"
 #include "frame/frame.h"
 
-/* Adds `classes.names` to the frame, if the image at `path` has category names. */
-void gp_categories_read(const char *path, GpFrame *frame);
+/* Adds `classes.names` to the frame, if `band`, an element of that file or NULL, has them. */
+void gp_categories_read(const json_t *band, GpFrame *frame);
 
 /* Writes the frame's class names for the image that was committed at `path` under `if_exists`. If
  * it has none, this removes those that gpipe wrote for an image that was replaced. */

@@ -210,7 +210,7 @@ static bool describe_tiff(GpReader *reader, size_t index, GpFrame *frame, GError
     if (!array->lacks_colors)
         gp_tiff_read_color(self->file.tiff, first_page(self, array), array->is_own, frame);
     if (index == 0 && !array->is_own && pages[0]->kind != 'f')
-        gp_categories_read(reader->path, frame);
+        gp_categories_read(gp_sidecars_first_band(self->sidecars), frame);
     if (array->is_hyperstack && !gp_image_view(&frame->layout).is_stack)
         gp_frame_set_tag(frame, "hyperstack", json_true());
     if (array->series > 0 && self->file.series_count > 1)
