@@ -69,6 +69,8 @@ def time_jobs(gpipe: Path, words: list[str]) -> None:
             Pipeline(job.stages), axes=job.axes, iq=bool(job.dtype), outputs=job.output or None
         )
         array, added = cupy.asarray(job.frame), []
+        while call(array) is None:  # until a group is full
+            pass
         for given in array, torch.from_dlpack(array):
             if not error_of(cupy.from_dlpack(call(given)).get(), expected) < job.tolerance:
                 raise SystemExit(f"{name}: the result is wrong")

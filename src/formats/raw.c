@@ -84,9 +84,8 @@ static bool open_raw(GpReader *reader, GError **error) {
     raw->declared = reader->hints.layout;
     if (raw->declared.dtype == GP_NO_DTYPE || raw->declared.rank == 0)
         return gp_fail(error, GP_ERROR_DATA,
-                       "not a format that gpipe knows; use TIFF, HDF5, Zarr, ENVI with its .hdr, "
-                       ".npy or .csv, "
-                       "or give a source of raw "
+                       "not a format that gpipe knows; use TIFF, PNG, HDF5, Zarr, SigMF, ENVI with "
+                       "its .hdr, .npy or .csv, or give a source of raw "
                        "data a dtype and a shape");
     if ((size_t)reader->hints.offset >= reader->file_bytes)
         return gp_fail(error, GP_ERROR_DATA, "its %zu bytes end before offset %" G_GINT64_FORMAT,

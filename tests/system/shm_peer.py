@@ -4,8 +4,8 @@ For each line of its input it forks a worker, and prints that one's process numb
 times as quickly as a new Python would.
 """
 
+import itertools
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -25,17 +25,17 @@ def pattern(seq):
 
 
 def produce(endpoint, first):
+    """Without end, since a subscriber to `pub` that starts late would otherwise get nothing."""
     sender = Sender(endpoint, shm=True, slots=RING_SLOTS, memory=sys.argv[3])
-    for seq in range(first, first + 10000):
+    for count, seq in enumerate(itertools.cycle(range(first, first + 10000))):
         if sys.argv[3] == "device":
             sender.send(pattern(seq), seq=seq)
         else:
             with sender.frame(SHAPE, "float32", seq=seq) as room:
                 for rows in np.array_split(np.arange(SHAPE[0]), 4):
                     room[rows] = pattern(seq)[rows]
-        if seq == first:
+        if count == 0:
             print(os.getpid(), flush=True)
-    signal.pause()
 
 
 def subscribe(endpoint, socket):

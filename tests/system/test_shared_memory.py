@@ -4,6 +4,7 @@ import json
 import mmap
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -280,6 +281,7 @@ class Victim:
         self.lives += 1
 
     def await_work(self):
+        assert select.select([self.parent.stdout], [], [], TIMEOUT_S)[0], "the peer has no frame"
         self.pid = int(self.parent.stdout.readline())
 
     def kill(self):
