@@ -109,7 +109,7 @@ int gp_bulk_write(GpBulkWriter *writer, GpBulkSpan *span, int fd, const void *da
     if (position < 0 || (!span->data_end && !suits_mapping(fd)))
         return gp_write_all(fd, data, bytes);
     size_t start = (size_t)position;
-    if (start + bytes > span->end) {
+    if (start < span->start || start + bytes > span->end) {
         close_span(writer, span);
         open_span(writer, span, fd, start, bytes);
     }

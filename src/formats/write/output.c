@@ -77,6 +77,8 @@ static bool cut_to_data(GpOutput *output, GError **error) {
 }
 
 bool gp_output_write(GpOutput *output, const void *data, size_t bytes, GError **error) {
+    if (bytes == 0) /* which would give up the room that is reserved for large writes */
+        return true;
     if (output->record)
         return (output->record->len + bytes < output->record->allocated_len ||
                 gp_host_check_room(2 * (output->record->len + bytes), output->path, error)) &&
