@@ -2,7 +2,8 @@
 """Times reading HDF5 and Zarr from the page cache on the CPU, beside h5py and zarr-python.
 
 gpipe reads whole frames and stores a sample of each. It is timed from start to exit, less a run of
-one frame. The peers only read, either frame by frame or all at once, whichever is quicker.
+one frame. The peers only read, either frame by frame or all at once, whichever is quicker. The two
+take turns, and each one's best time counts, since other work on the host can halve either speed.
 """
 
 import argparse
@@ -22,7 +23,7 @@ import zarr
 from zarr.codecs import BloscCodec, ZstdCodec
 
 FRAMES = np.resize(
-    np.random.default_rng(1).poisson(3, (5, 1024, 1024)).astype("u2"), (128, 1024, 1024)
+    np.random.default_rng(1).poisson(3, (5, 1024, 1024)).astype("u2"), (256, 1024, 1024)
 )
 WHOLE, CUBES = (1, 1024, 1024), (16, 128, 128)
 BLOSC = BloscCodec(cname="lz4", shuffle="shuffle")
@@ -97,8 +98,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for path in filter(is_chosen, CASES):
-            peer = time_peer(store(path, FRAMES, CASES[path]))
-            own = time_gpipe(gpipe, path, FRAMES)[0]
+            stored = store(path, FRAMES, CASES[path])
+            os.sync()
+            turns = [(time_peer(stored), time_gpipe(gpipe, path, FRAMES)[0]) for _ in range(3)]
+            peer, own = np.min(turns, 0)
             print(f"| {path} | {gigabytes / own:.2f} | {gigabytes / peer:.2f} | {peer / own:.1f} |")
         for name, options in ("many.h5", {"compression": "gzip"}), ("many.zarr", {}):
             for count in (2000, 20000) if is_chosen(name) else ():
