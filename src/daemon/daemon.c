@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <glib-unix.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -38,6 +39,7 @@ typedef struct {
     guint timer;
     gint64 stall_us, watchdog_us, fed_us;
     gint64 exit_us; /* the deadline for exiting; 0 until it is stopping */
+    gint64 trimmed_us;
 } Daemon;
 
 /* Not a signalfd, because libraries start threads before main() could block signals in them. */
@@ -203,6 +205,17 @@ static bool check_clean_exit(const GpSupervisor *supervisor, GError **error) {
                    lost == 1 ? "" : "s");
 }
 
+/* Each reload starts new threads, which take other arenas of malloc's, and each arena would keep
+ * the most that it has ever held. */
+static void trim_heap(Daemon *daemon) {
+    enum { PERIOD_US = 30000000 };
+    gint64 now = g_get_monotonic_time();
+    if (now - daemon->trimmed_us < PERIOD_US)
+        return;
+    daemon->trimmed_us = now;
+    (void)malloc_trim(0);
+}
+
 static gboolean tick(void *data) {
     Daemon *daemon = data;
     gp_supervisor_tick(&daemon->supervisor);
@@ -219,6 +232,7 @@ static gboolean tick(void *data) {
     }
     for (GpDevice *device = daemon->supervisor.shared.device; device; device = device->next)
         gp_buffer_pool_trim(device, SPARE_BUFFER_US);
+    trim_heap(daemon);
     return G_SOURCE_CONTINUE;
 }
 
