@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times each kind of input at a large size and at ten times that, to show a cost that grows faster.
 
-Each run is on the CPU with an empty cache of generated code, from start to exit, under a cap of 4 GiB
-of addresses. It needs NumPy, h5py, Pillow, tifffile and zarr, and the `time` program.
+Each run is on the CPU with an empty cache of generated code, from start to exit, under a cap of
+4 GiB of addresses. It needs NumPy, h5py, Pillow, tifffile and zarr, and the `time` program.
 """
 
 import argparse
