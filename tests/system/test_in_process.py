@@ -219,7 +219,15 @@ def test_threads_pickles_and_forks(device, random):
         assert child.exitcode == 0
 
 
-def test_ctrl_c_is_answered_while_a_frame_is_being_computed():
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, and Python leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_is_answered_while_a_frame_is_being_computed(interruptible):
     """The kernel spins until the test, which needs the GIL for that, changes its input."""
     flag = np.zeros(1, "i4")
     stages = [
@@ -274,7 +282,7 @@ def test_run_does_what_the_command_does(gpipe, device):
     assert failure.value.report["frames"]["out"] == 1
 
 
-def test_ctrl_c_ends_a_run_on_a_socket():
+def test_ctrl_c_ends_a_run_on_a_socket(interruptible):
     pipeline = {"source": {"zmq": {"bind": endpoint()}}, "sinks": [{"file": "o.npy"}]}
     for _ in range(2):  # so the first has closed its socket
         threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
