@@ -197,8 +197,8 @@ void gpipe_pipeline_free(gpipe_pipeline *self) {
     gp_unref(&self->owner);
 }
 
-/* Results that were freed may still be read by work on
- * their own streams, so their buffers can serve this job at once only if it follows the same. */
+/* Results that were freed may still be read by work on their own streams, so their buffers can
+ * serve this job at once only if it follows the same stream. */
 static bool follow_stream(gpipe_pipeline *self, gpipe_job *job, const GSList *freed,
                           GError **error) {
     GpDevice *device = self->loaded.device;
